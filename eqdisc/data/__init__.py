@@ -1,0 +1,1 @@
+"""Trajectories: holding, reading and smoothing them, and describing their noise."""

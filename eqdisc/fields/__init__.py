@@ -1,0 +1,1 @@
+"""Vector fields behind one interface, and the expressions they are made of."""

@@ -1,0 +1,144 @@
+"""Expressions as nested tuples: hashable, cheap to build, and plain data when saved.
+
+    ("num", 2.0)    ("var", "prey")    ("add" | "mul" | "div" | "pow", a, b)    (function, a)
+
+SymPy is too slow for the term search, so it is used only to show the outcome.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+Expr = tuple[Any, ...]
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "pow": operator.pow,
+}
+# NumPy and torch both know these by the same names.
+FUNCTIONS = ("sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "abs", "sign", "arctan")
+
+
+def num(value: float) -> Expr:
+    return ("num", float(value))
+
+
+def var(name: str) -> Expr:
+    return ("var", name)
+
+
+ZERO, ONE = num(0), num(1)
+
+
+def add(*parts: Expr) -> Expr:
+    kept = [part for part in parts if part != ZERO]
+    return reduce(lambda a, b: ("add", a, b), kept) if kept else ZERO
+
+
+def mul(*parts: Expr) -> Expr:
+    if ZERO in parts:
+        return ZERO
+    kept = [part for part in parts if part != ONE]
+    return reduce(lambda a, b: ("mul", a, b), kept) if kept else ONE
+
+
+def neg(a: Expr) -> Expr:
+    return num(-a[1]) if a[0] == "num" else mul(num(-1), a)
+
+
+def div(a: Expr, b: Expr) -> Expr:
+    return a if a == ZERO or b == ONE else ("div", a, b)
+
+
+def power(a: Expr, b: Expr) -> Expr:
+    return ONE if b == ZERO else a if b == ONE else ("pow", a, b)
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Every node, children before their parent."""
+    if expr[0] not in ("num", "var"):
+        for child in expr[1:]:
+            yield from walk(child)
+    yield expr
+
+
+def variables(expr: Expr) -> tuple[str, ...]:
+    """The names in `expr`, in order of first appearance."""
+    return tuple(dict.fromkeys(node[1] for node in walk(expr) if node[0] == "var"))
+
+
+def summands(expr: Expr) -> list[Expr]:
+    return [*summands(expr[1]), *summands(expr[2])] if expr[0] == "add" else [expr]
+
+
+def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
+    if expr[0] == "var":
+        return replacements.get(expr[1], expr)
+    if expr[0] == "num":
+        return expr
+    return (expr[0], *(substitute(child, replacements) for child in expr[1:]))
+
+
+def evaluate(expr: Expr, values: Mapping[str, Any], xp: Any = np) -> Any:
+    """The value of `expr`, with functions taken from `xp` (NumPy or torch). A constant comes back as a scalar."""
+    kind = expr[0]
+    if kind == "num":
+        return np.float64(expr[1]) if xp is np else xp.asarray(expr[1], dtype=xp.float64)
+    if kind == "var":
+        return values[expr[1]]
+    arguments = [evaluate(child, values, xp) for child in expr[1:]]
+    return OPERATORS[kind](*arguments) if kind in OPERATORS else getattr(xp, kind)(*arguments)
+
+
+_SLOPES: dict[str, Callable[[Expr], Expr]] = {
+    "sin": lambda a: ("cos", a),
+    "cos": lambda a: neg(("sin", a)),
+    "tan": lambda a: power(("cos", a), num(-2)),
+    "exp": lambda a: ("exp", a),
+    "log": lambda a: div(ONE, a),
+    "sqrt": lambda a: div(num(0.5), ("sqrt", a)),
+    "tanh": lambda a: add(ONE, neg(power(("tanh", a), num(2)))),
+    "abs": lambda a: ("sign", a),
+    "sign": lambda a: ZERO,
+    "arctan": lambda a: div(ONE, add(ONE, power(a, num(2)))),
+}
+
+
+def derivative(expr: Expr, name: str) -> Expr:
+    """∂expr/∂name, wherever it exists: the jump of sign is left out."""
+    kind, a = expr[:2]
+    if kind in ("num", "var"):
+        return ONE if expr == var(name) else ZERO
+    da = derivative(a, name)
+    if kind in _SLOPES:
+        return mul(_SLOPES[kind](a), da)
+    b = expr[2]
+    db = derivative(b, name)
+    if kind == "add":
+        return add(da, db)
+    if kind == "mul":
+        return add(mul(da, b), mul(a, db))
+    if kind == "div":
+        return div(add(da, neg(mul(expr, db))), b)
+    lowered = num(b[1] - 1) if b[0] == "num" else add(b, num(-1))
+    return add(mul(b, power(a, lowered), da), mul(expr, ("log", a), db))
+
+
+def to_sympy(expr: Expr) -> Any:
+    """The same expression in SymPy. Whole numbers become integers, so that x**2 prints as such."""
+    import sympy
+
+    kind = expr[0]
+    if kind == "num":
+        return sympy.Integer(int(expr[1])) if expr[1] % 1 == 0 and abs(expr[1]) < 1e6 else sympy.Float(repr(expr[1]))
+    if kind == "var":
+        return sympy.Symbol(expr[1])
+    arguments = [to_sympy(child) for child in expr[1:]]
+    if kind in OPERATORS:
+        return OPERATORS[kind](*arguments)
+    return getattr(sympy, {"abs": "Abs", "arctan": "atan"}.get(kind, kind))(*arguments)

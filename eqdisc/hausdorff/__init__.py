@@ -1,0 +1,1 @@
+"""The Hausdorff distance between sets of curves."""

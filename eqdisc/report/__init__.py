@@ -1,0 +1,1 @@
+"""Showing a result: in the terminal, as plots and as a page."""

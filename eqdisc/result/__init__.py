@@ -1,0 +1,1 @@
+"""What a fit returns: equations, intervals, the verdict, saving and export."""

@@ -1,0 +1,1 @@
+"""Integrating a field: rollouts, simulation, and one batched step with its sensitivities."""

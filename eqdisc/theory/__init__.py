@@ -1,0 +1,1 @@
+"""The bounds of Pan and Bölcskei, and certificates."""
