@@ -9,7 +9,7 @@ _HOMES = {
     "InputError": "errors",
     "Trajectories": "data.trajectories",
     "read": "data.reading",
-    "hausdorff": "hausdorff",
+    "hausdorff": "distance.exact",
     "theory": "theory",
     "certify": "theory.certificate",
 }
