@@ -1,25 +1,34 @@
 """`Trajectories`: the one form in which data enter eqdisc."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from eqdisc.errors import InputError
 
 Array = NDArray[np.float64]
 
+MAX_STATES = 200
+MAX_VALUES = 20_000_000
+# The fit takes powers and products of columns, which must stay inside the range of a float.
+LARGEST, SMALLEST = 1e25, 1e-25
+
 
 class Trajectories:
     """Samples of one or more runs of the same system.
 
+    Arrays may be NumPy, torch, pandas or lists. They are copied.
+
     Args:
         t: Increasing times, (time,), or one such array for each run.
-        x: States, as (time,), (time, dim), (trajectory, time, dim) or a list of (time, dim). NaN is a missing value.
-        names: One name for each state; by default x0, x1, ...
-        inputs: Measured inputs by name, each (time,), or for each run an array or one number (a setting).
-        between: What the inputs do between samples: "hold" or "linear".
+        x: States, as (time,), (time, dim), (trajectory, time, dim) or a list of (time, dim). With one `t` for each
+            run, a run may also be (time,). NaN is a missing value.
+        names: One name for each state; by default a DataFrame's own, or x0, x1, ...
+        inputs: Measured inputs by name, each (time,), one number, or for each run an array or one number (a setting).
+        between: What the inputs do between samples: "hold" or "linear". The same rule fills their missing values.
         labels: One label for each run; by default 1, 2, ...
         time_name: What the time column is called.
         time_unit: The unit of time, where it is known.
@@ -35,7 +44,7 @@ class Trajectories:
         x: Any,
         names: Sequence[str] | None = None,
         *,
-        inputs: Mapping[str, ArrayLike] | None = None,
+        inputs: Mapping[str, Any] | None = None,
         between: str = "hold",
         labels: Sequence[str] | None = None,
         time_name: str = "t",
@@ -44,21 +53,31 @@ class Trajectories:
     ):
         if between not in ("hold", "linear"):
             raise InputError(f"between={between!r} is not known. Use 'hold' or 'linear'.")
-        runs = list(x) if np.ndim(x[0]) == 2 else [x]
-        self.x: tuple[Array, ...] = tuple(np.array(run, dtype=float).reshape(len(run), -1) for run in runs)
-        self.t: tuple[Array, ...] = self._for_each_run(t)
-        self.names = tuple(names) if names is not None else tuple(f"x{k}" for k in range(self.x[0].shape[1]))
-        self.input_names = tuple(inputs or ())
-        columns = [self._for_each_run(values) for values in (inputs or {}).values()]
-        self.u: tuple[Array, ...] = tuple(
-            np.array([column[r] for column in columns]).reshape(len(columns), len(t)).T for r, t in enumerate(self.t)
-        )
-        self.labels = tuple(labels) if labels is not None else tuple(str(r + 1) for r in range(len(runs)))
+        inputs = {} if inputs is None else inputs
+        if not hasattr(inputs, "items"):
+            raise InputError(f"inputs is a {type(inputs).__name__}. Give values by name, as in {{'heater': values}}.")
         self.between, self.time_name, self.time_unit, self.notes = between, time_name, time_unit, tuple(notes)
 
-    def _for_each_run(self, values: Any) -> tuple[Array, ...]:
-        parts = values if np.ndim(values[0]) else [values] * len(self.x)
-        return tuple(np.array(part, dtype=float) for part in parts)
+        times, runs = _split(t, x)
+        self.labels = tuple(str(label) for label in (range(1, len(runs) + 1) if labels is None else labels))
+        if len(self.labels) != len(runs):
+            raise InputError(f"There are {len(self.labels)} labels for {len(runs)} runs. Give one label for each run.")
+        self.t: tuple[Array, ...] = tuple(self._checked_times(r, run) for r, run in enumerate(times))
+        self.x: tuple[Array, ...] = tuple(self._checked_states(r, run) for r, run in enumerate(runs))
+        if names is None:
+            names = _own_names(runs[0]) or [f"x{k}" for k in range(self.x[0].shape[1])]
+        self.names = (names,) if isinstance(names, str) else tuple(names)
+        self.input_names = tuple(inputs)
+        self._check_columns()
+
+        columns = [self._input(name, values) for name, values in inputs.items()]
+        self.u: tuple[Array, ...] = tuple(
+            np.column_stack([column[r] for column in columns]) if columns else np.empty((len(run), 0))
+            for r, run in enumerate(self.t)
+        )
+        self._check_values(self.names, self.x)
+        self._check_values(self.input_names, self.u)
+        _check_magnitude(f"The span of {time_name!r}", max(float(run[-1]) - float(run[0]) for run in self.t))
 
     def __len__(self) -> int:
         return len(self.x)
@@ -66,3 +85,200 @@ class Trajectories:
     @property
     def dim(self) -> int:
         return len(self.names)
+
+    def __repr__(self) -> str:
+        missing = sum(int(np.isnan(run).sum()) for run in self.x)
+        first, last = min(run[0] for run in self.t), max(run[-1] for run in self.t)
+        parts = [
+            f"{len(self):,} run{'s' * (len(self) > 1)}, {sum(map(len, self.t)):,} samples",
+            f"{self.time_name} from {first:.10g} to {last:.10g} {self.time_unit}".rstrip(),
+            "states " + ", ".join(self.names),
+            f"inputs {', '.join(self.input_names)} ({self.between})" if self.input_names else "",
+            f"{missing:,} missing" if missing else "",
+        ]
+        return f"Trajectories({'; '.join(filter(None, parts))})"
+
+    def select(self, states: Sequence[str], inputs: Sequence[str] = ()) -> "Trajectories":
+        """The same runs with these columns, in this order. Any column may become a state or an input."""
+        states, inputs = ([names] if isinstance(names, str) else list(names) for names in (states, inputs))
+        known = [*self.names, *self.input_names]
+        for name in (*states, *inputs):
+            if name not in known:
+                raise InputError(f"The data have no column {name!r}. Choose from {', '.join(map(repr, known))}.")
+        _check_names([*states, *inputs])
+        tables = [np.hstack(parts) for parts in zip(self.x, self.u, strict=True)]
+        return Trajectories(
+            self.t,
+            [table[:, [known.index(name) for name in states]] for table in tables],
+            states,
+            inputs={name: [table[:, known.index(name)] for table in tables] for name in inputs},
+            between=self.between,
+            labels=self.labels,
+            time_name=self.time_name,
+            time_unit=self.time_unit,
+            notes=self.notes,
+        )
+
+    def _of(self, r: int) -> str:
+        return f" of run {self.labels[r]!r}" if len(self.labels) > 1 else ""
+
+    def _checked_times(self, r: int, values: Any) -> Array:
+        place = "t" + self._of(r)
+        t = _array(values, place)
+        if t.ndim == 2 and t.shape[1] == 1:
+            t = t[:, 0]
+        if t.ndim != 1 or not t.size:
+            raise InputError(f"{place} has shape {t.shape}. Give one time for each sample, and at least one sample.")
+        if not np.isfinite(t).all():
+            k = int(np.argmin(np.isfinite(t)))
+            raise InputError(f"{place} is {t[k]} at index {k}. Give every sample a finite time, or leave it out.")
+        if not (t[1:] > t[:-1]).all():
+            k = int(np.argmin(t[1:] > t[:-1])) + 1
+            raise InputError(
+                f"{place} goes from {t[k - 1]} to {t[k]} at index {k}, but must increase. "
+                "Sort the samples and average repeated ones; if a new run starts here, pass the runs as a list."
+            )
+        return t
+
+    def _checked_states(self, r: int, values: Any) -> Array:
+        place, samples = "x" + self._of(r), len(self.t[r])
+        x = _array(values, place)
+        if x.ndim not in (1, 2) or not x.size:
+            raise InputError(f"{place} has shape {x.shape}. Give (time, dim), with at least one sample and one state.")
+        if len(x) != samples:
+            remedy = "Give one row for each time."
+            if x.shape[1:] == (samples,):
+                remedy = "Transpose it to (time, dim); if its rows are runs, give (trajectory, time, 1)."
+            raise InputError(f"{place} has shape {x.shape}, but t has {samples} samples. {remedy}")
+        return x.reshape(samples, -1)
+
+    def _check_columns(self) -> None:
+        for r, run in enumerate(self.x):
+            if run.shape[1] != self.dim:
+                raise InputError(
+                    f"x{self._of(r)} has {run.shape[1]} states, where {self.dim} are expected. "
+                    "Give one name for each state, and the same states in every run (NaN where not measured)."
+                )
+        if self.dim > MAX_STATES:
+            raise InputError(f"There are {self.dim:,} states, and the limit is {MAX_STATES}. Choose those that matter.")
+        size = sum(map(len, self.t)) * (self.dim + len(self.input_names))
+        if size > MAX_VALUES:
+            raise InputError(f"There are {size:,} values, and the limit is {MAX_VALUES:,}. Use fewer samples or runs.")
+        _check_names([*self.names, *self.input_names])
+
+    def _input(self, name: str, values: Any) -> list[Array]:
+        """One input's samples in each run, with the gaps filled."""
+        place, lengths = f"Input {name!r}", [len(run) for run in self.t]
+        if isinstance(values, list | tuple) and any(_depth(part) for part in values):
+            parts = [_array(part, place) for part in values]
+        else:
+            whole = _array(values, place)
+            shared = whole.ndim == 0 or all(whole.shape in ((n,), (n, 1)) for n in lengths)
+            if shared and whole.ndim and len(whole) == len(self) and (whole != whole[0]).any() and len(self) > 1:
+                raise InputError(
+                    f"{place} has {len(whole)} values, which could be one for each run or one for each time. "
+                    "Give it as (trajectory, time)."
+                )
+            parts = [whole] * len(self) if shared else list(whole)
+        if len(parts) != len(self):
+            raise InputError(
+                f"{place} has length {len(parts)}, for {len(self)} run(s) of which the first has {lengths[0]} samples. "
+                "Give one value for each sample, or one array or number for each run."
+            )
+        return [self._filled(place + self._of(r), self.t[r], part) for r, part in enumerate(parts)]
+
+    def _filled(self, place: str, t: Array, u: Array) -> Array:
+        if u.shape not in ((), (len(t),), (len(t), 1)):
+            raise InputError(f"{place} has shape {u.shape}, but t has {len(t)} samples. Give one value for each time.")
+        u = np.broadcast_to(u.ravel(), t.shape)
+        known = ~np.isnan(u)
+        if not known.any():
+            raise InputError(f"{place} has no values. Give at least one in every run, or leave the input out.")
+        if self.between == "linear":
+            return np.where(known, u, np.interp(t, t[known], u[known]))
+        return u[known][np.maximum(np.cumsum(known) - 1, 0)]
+
+    def _check_values(self, names: Sequence[str], runs: Sequence[Array]) -> None:
+        for r, run in enumerate(runs):
+            if np.isinf(run).any():
+                k, column = np.argwhere(np.isinf(run))[0]
+                raise InputError(
+                    f"Column {names[column]!r}{self._of(r)} is {run[k, column]} at index {k}. "
+                    "Correct the value, or make it NaN (missing)."
+                )
+        for name, largest in zip(names, np.fmax.reduce(np.abs(np.concatenate(runs))), strict=True):
+            if np.isnan(largest):
+                raise InputError(
+                    f"Column {name!r} has no values. Leave it out; a Formula can treat it as a hidden state."
+                )
+            _check_magnitude(f"Column {name!r}", largest)
+
+
+def _split(t: Any, x: Any) -> tuple[list[Any], list[Any]]:
+    """The times and the states of each run, not yet checked."""
+    # An array of shape (time, 1) is a column of times, not many runs of one sample.
+    t_by_run = _depth(t) >= 2 and getattr(t, "shape", ())[1:] != (1,)
+    runs = _rows(x) if _depth(x) >= 3 or (t_by_run and _depth(x) == 2 and len(t) == len(x)) else [x]
+    times = _rows(t) if t_by_run else [t] * len(runs)
+    if not runs:
+        raise InputError("x holds no runs. Give at least one.")
+    if len(times) != len(runs):
+        raise InputError(f"t holds {len(times)} runs and x holds {len(runs)}. Give one t, or one for each run.")
+    return times, runs
+
+
+def _rows(values: Any) -> list[Any]:
+    return list(values.to_numpy() if hasattr(values, "to_numpy") else values)
+
+
+def _depth(values: Any) -> int:
+    """The number of axes, judged by the first element so that runs may differ in length."""
+    if isinstance(values, list | tuple | range):
+        return 1 + (_depth(values[0]) if values else 0)
+    if isinstance(values, np.ndarray) and values.dtype == object and values.size:
+        return values.ndim + _depth(values.flat[0])
+    return int(getattr(values, "ndim", 0))
+
+
+def _array(values: Any, place: str) -> Array:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.double() if values.is_floating_point() else values
+    elif isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [_array(part, place) for part in values]
+    elif isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    elif hasattr(values, "notna") and np.asarray(values).dtype == object:
+        values = values.astype(object).where(values.notna(), np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "cmM":
+            return array.astype(np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        found = "rows of unequal length" if "sequence" in str(error) else "something that is not a number"
+        raise InputError(f"{place} holds {found}. Give an array of numbers, with NaN for missing values.") from None
+    if array.dtype.kind == "c":
+        raise InputError(f"{place} is complex. Give the real and imaginary parts as separate columns.")
+    raise InputError(f"{place} holds dates or durations. Convert them to numbers, or pass a DataFrame to eqdisc.read.")
+
+
+def _own_names(run: Any) -> list[str]:
+    names = list(getattr(run, "columns", [getattr(run, "name", None)]))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _check_names(names: Sequence[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"A column is called {name!r}. Name every state and input with text.")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"The name {name!r} is used {count} times. Give every state and input its own name.")
+
+
+def _check_magnitude(what: str, size: float) -> None:
+    if size > LARGEST or 0 < size < SMALLEST:
+        raise InputError(
+            f"{what} has magnitude {size:.3g}, outside the range {SMALLEST:g} to {LARGEST:g} that can be fitted. "
+            "Rescale it to a unit in which its values are nearer 1."
+        )
