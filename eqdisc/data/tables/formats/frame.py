@@ -1,0 +1,43 @@
+"""pandas DataFrames."""
+
+import numpy as np
+import pandas as pd
+
+from eqdisc.data.tables.layout import TEXT, cell_text
+from eqdisc.data.tables.table import Options, Table, check_names, check_size
+from eqdisc.errors import InputError
+
+
+def read_frame(source: str, frame: pd.DataFrame, options: Options) -> Table:
+    if frame.empty:
+        raise InputError(f"{source}: it is empty. Give a row with the time and the states for each sample.")
+    check_size(source, *frame.shape)
+    series = [(_title(name), column) for name, column in frame.items()]
+    levels = [frame.index.get_level_values(k) for k in range(frame.index.nlevels)]
+    # An index of unnamed whole numbers only counts the rows.
+    levels = [level for level in levels if level.name is not None or level.dtype.kind in "fmM"]
+    indices = [("index" if level.name is None else _title(level.name), level.to_series()) for level in levels]
+    series = [(name, column) for name, column in indices if name not in dict(series)] + series
+    check_names(source, [name for name, _ in series])
+    columns = {name: _column(column, options) for name, column in series}
+    units = {name: "s" for name, column in series if column.dtype.kind == "m"}
+    return Table(source, columns, np.arange(len(frame)), "row", units)
+
+
+def _title(name: object) -> str:
+    return name if isinstance(name, str) else f"column {name}"
+
+
+def _column(column: pd.Series, options: Options) -> np.ndarray:
+    kind = column.dtype.kind
+    if kind == "m":
+        return np.asarray(column / pd.Timedelta(seconds=1))
+    if kind == "M":
+        naive = column if column.dt.tz is None else column.dt.tz_convert(None)
+        return np.array(np.datetime_as_string(naive.to_numpy()).tolist(), dtype=TEXT)
+    if kind in "iu" and not column.hasnans:
+        return np.asarray(column, dtype=np.int64 if kind == "i" else np.uint64)
+    if kind in "biuf":
+        return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
+    cells = ["" if gap else cell_text(cell, options.decimal) for cell, gap in zip(column, column.isna(), strict=True)]
+    return np.array(cells, dtype=TEXT)

@@ -1,0 +1,221 @@
+"""Rows of cells to a `Table`: finding the header and the data among titles, units, comments and totals."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from itertools import chain, groupby, islice
+from typing import Any
+
+import numpy as np
+
+from eqdisc.data.tables import names
+from eqdisc.data.tables.clock import is_moment
+from eqdisc.data.tables.numerals import TWO_READINGS, is_missing, is_number
+from eqdisc.data.tables.table import Table, check_names, check_size, listed, quoted
+from eqdisc.errors import InputError
+
+Row = tuple[int, list[str]]
+TEXT = np.dtypes.StringDType()
+
+_HEAD_ROWS, _HEAD_CELLS = 500, 50_000
+_BLOCK_CELLS = 100_000
+_SUMMARY = re.compile(
+    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|stdev|sd|min|max|count):?", re.IGNORECASE
+)
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_moment(cell)
+
+
+def cell_text(value: Any, decimal: str | None) -> str:
+    """A typed cell, as from a spreadsheet, written as a text file would hold it."""
+    if isinstance(value, float | np.floating):
+        text = repr(float(value)).removesuffix(".0")
+        # A fourth decimal keeps a true number from being taken for grouped thousands.
+        return (text + "0" if TWO_READINGS.fullmatch(text) else text).replace(".", decimal or ".")
+    if isinstance(value, timedelta) and value.days >= 0:
+        minutes, seconds = divmod(value.days * 86_400 + value.seconds, 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}.{value.microseconds:06}"
+    return str(int(value)) if isinstance(value, bool | np.bool_) else str(value)
+
+
+def table_from_rows(source: str, rows: Iterable[Row], *, row_word: str = "line", separator: str | None = None) -> Table:
+    """The table in `rows`, each of which is a line number and that line's cells."""
+    filled = (row for row in rows if "".join(row[1]).strip())
+    head = _head(source, filled)
+    start, numeric = _first_data_row(source, head)
+    header, units = _header(head[:start], numeric, separator)
+    table = Table(source, {}, np.empty(0), row_word, separator=separator)
+
+    if header:
+        line, titles = header[0], _titles(header[1], separator)
+        skipped = [row for row in head[:start] if row is not header and row is not units]
+    else:
+        line, titles, skipped = head[start][0], [""] * len(head[start][1]), head[:start]
+        table.notes.append("Found no header, so the columns are called 'column 1', 'column 2', ...")
+    if skipped:
+        table.notes.append(f"Skipped {len(skipped)} {row_word}(s) above the data, from {_shown(skipped[0][1])}.")
+    columns = [title or f"column {k + 1}" for k, title in enumerate(titles)]
+    check_names(f"{source}, {row_word} {line}", columns)
+
+    body = _even_rows(table, chain(head[start:], filled), len(columns), header[1] if header else [])
+    cells, lines = _collected(source, body, len(columns))
+    end = _end_of_data(cells)
+    if not end:
+        raise _no_numbers(source)
+    if end < len(cells):
+        table.notes.append(f"Skipped {row_word} {lines[end]} and below, from {_shown(cells[end].tolist())}.")
+    table.lines = lines[:end]
+    for k, column in enumerate(columns):
+        if titles[k] or any(cell.strip() for cell in cells[:end, k]):
+            table.columns[column] = cells[:end, k]
+    table.unnamed = [column for column, title in zip(columns, titles, strict=True) if header and not title]
+    if units:
+        table.units = dict(zip(columns, units[1], strict=False))
+        table.notes.append(f"Took {row_word} {units[0]} as units: {listed(units[1])}.")
+    return table
+
+
+def _shown(cells: list[str]) -> str:
+    return quoted(" ".join(cells).strip())
+
+
+def _no_numbers(source: str) -> InputError:
+    return InputError(
+        f"{source}: no rows of numbers were found. Give a header, then a row with the time and the states for each sample."
+    )
+
+
+def _head(source: str, rows: Iterator[Row]) -> list[Row]:
+    head, size = [], 0
+    for row in islice(rows, _HEAD_ROWS):
+        check_size(source, 1, len(row[1]))
+        head.append(row)
+        size += len(row[1])
+        if size > _HEAD_CELLS:
+            break
+    if not head:
+        raise InputError(f"{source}: it is empty. Check that the export or download finished.")
+    return head
+
+
+def _is_comment(cell: str) -> bool:
+    """`#N/A` and the label `#3` are cells, not comments."""
+    return cell.startswith(("#", "```", "//")) and not is_missing(cell) and not cell[1:].isdigit()
+
+
+def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
+    """Where the data start, and which columns hold values, judged by the richest unbroken stretch of values."""
+    values = [[] if _is_comment(row[0]) else [k for k, cell in enumerate(row) if is_value(cell)] for _, row in head]
+    stretches = [list(rows) for has, rows in groupby(range(len(head)), key=lambda r: bool(values[r])) if has]
+    if not stretches:
+        raise _no_numbers(source)
+    stretch = max(reversed(stretches), key=lambda rows: sum(len(values[r]) - 0.9 for r in rows))
+    counts = Counter(k for r in stretch for k in values[r])
+    numeric = sorted(k for k, count in counts.items() if 4 * count >= max(counts.values()))
+
+    def texts(r: int) -> list[str]:
+        row = head[r][1]
+        return [row[k] for k in numeric if k < len(row) and k not in values[r] and not is_missing(row[k])]
+
+    # A remark in the middle of the data must not turn everything above it into a title.
+    earlier = (r for r in range(stretch[0]) if set(values[r]) >= set(numeric) and len(numeric) > 1)
+    sparse = (r for r in range(stretch[0]) if numeric[0] in values[r] and not texts(r) and not numeric[0])
+    start = min(next(earlier, stretch[0]), next(sparse, stretch[0]))
+    # Columns may be named by numbers, such as wavelengths; then only the time's name gives the header away.
+    for r in range(start, stretch[-1]):
+        if not texts(r):
+            break
+        if any(names.time_rank(cell) >= 3 for cell in texts(r)):
+            start = r + 1
+    return start, numeric
+
+
+def _titles(cells: list[str], separator: str | None) -> list[str]:
+    titles = [" ".join(cell.split()) for cell in cells]
+    if titles[0] in ("#", "%"):
+        return titles[1:] if separator == " " else titles
+    return [titles[0].lstrip("#% "), *titles[1:]]
+
+
+def _header(above: list[Row], numeric: list[int], separator: str | None) -> tuple[Row | None, Row | None]:
+    """The row of names and the row of units, among the rows above the data."""
+
+    def likeness(row: Row) -> tuple[bool, ...]:
+        titles = _titles(row[1], separator)
+        named = [title for title in titles if title]
+        covered = sum(k < len(titles) and bool(titles[k]) for k in numeric)
+        return (
+            covered >= max(len(numeric) - 1, 2) or covered == len(numeric),
+            not all(map(is_value, named[1:])) or any(names.time_rank(title) >= 3 for title in named),
+            not _is_comment(row[1][0]),
+            any(names.time_rank(title) >= 3 for title in named),
+            not all(map(names.is_unit, titles)),
+            len(set(named)) == len(named),
+        )
+
+    candidates = [row for row in above[-20:] if sum(map(bool, _titles(row[1], separator))) > 1 or likeness(row)[0]]
+    if not candidates:
+        return None, None
+    header = max(reversed(candidates), key=likeness)
+    if not likeness(header)[0] and _is_comment(header[1][0]):
+        return None, None
+    below = above[above.index(header) + 1 :]
+    return header, next((row for row in below if not _is_comment(row[1][0]) and any(map(names.is_unit, row[1]))), None)
+
+
+def _even_rows(table: Table, rows: Iterable[Row], width: int, header: list[str]) -> Iterator[Row]:
+    """Data rows of exactly `width` cells."""
+    comments, short = [], []
+    for line, cells in rows:
+        if (cells[0][:1] in "#`/" and _is_comment(cells[0])) or cells == header:
+            comments.append(line)
+            continue
+        if len(cells) != width:
+            words_only = not any(map(is_value, cells))
+            spilled = bool("".join(cells[width:]).strip())
+            # Where only spaces divide cells, a short row does not show which cell it lacks.
+            if not words_only and (spilled or (len(cells) < width and table.separator == " ")):
+                raise InputError(
+                    f"{table.source}, {table.row_word} {line}: {len(cells)} cells, where the table has {width} columns. "
+                    "Name every column, write NA for a missing value, and quote cells that hold the separator."
+                )
+            if len(cells) < width and not words_only:
+                short.append(line)
+            cells = (cells + [""] * width)[:width]
+        yield line, cells
+    if comments:
+        table.notes.append(f"Skipped {len(comments)} comment(s) or repeated header(s), from line {comments[0]}.")
+    if short:
+        table.notes.append(f"{len(short)} line(s), from line {short[0]}, end early; their last cells count as missing.")
+
+
+def _collected(source: str, rows: Iterator[Row], width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cells (row, column) and line numbers. Packing them a block at a time takes a quarter of the memory of lists."""
+    blocks, lines, cells = [], [], []
+    for line, row in rows:
+        lines.append(line)
+        cells += row
+        if len(cells) > _BLOCK_CELLS:
+            check_size(source, len(lines), width)
+            blocks.append(np.array(cells, dtype=TEXT))
+            cells = []
+    return np.concatenate([*blocks, np.array(cells, dtype=TEXT)]).reshape(-1, width), np.array(lines)
+
+
+def _end_of_data(cells: np.ndarray) -> int:
+    """The number of rows before any footer of totals and remarks."""
+    end = len(cells)
+    while end:
+        row = cells[end - 1].tolist()
+        # A run may be labelled "mean", but then the label is on the row above as well.
+        totals = end > 1 and any(
+            _SUMMARY.fullmatch(cell.strip()) and cell != cells[end - 2, k] and not any(map(is_value, row[:k]))
+            for k, cell in enumerate(row)
+        )
+        if not totals and any(map(is_value, row)):
+            break
+        end -= 1
+    return end

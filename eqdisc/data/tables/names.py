@@ -1,0 +1,79 @@
+"""What a column's name says about its role and its unit."""
+
+import re
+
+from eqdisc.data.tables.table import folded
+
+_SPELLINGS = {
+    "ns": "ns nanoseconds",
+    "µs": "us μs usec micros microseconds",
+    "ms": "ms msec millis milliseconds",
+    "s": "s sec secs second seconds",
+    "min": "min mins minute minutes",
+    "h": "h hr hrs hour hours",
+    "day": "d day days",
+    "week": "wk week weeks",
+    "month": "month months",
+    "year": "yr yrs year years",
+}
+TIME_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+_TIME = r"time|elapsed(?: ?time)?|time ?point|zeit|temps|tiempo|tempo|tijd"
+_DATE = r"time ?stamp|date ?time|date time|date|datum|fecha|unix ?time"
+_RUN = r"run|trajectory|traj|experiment|trial|subject|patient|replicate|rep|batch|series|episode"
+_WITH_UNIT = re.compile(r"(.+?) ?(?:[(\[](.*)[)\]]|/ ?(\w+))")
+_OTHER_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-–—1]?|.*[/%°^].*|[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\."
+)
+
+
+def _parts(name: str) -> tuple[str, str]:
+    """A name without its unit, and that unit: `Time (s)`, `time/s` and `time_s` all give `time` and `s`."""
+    words = " ".join(re.sub(r"[_.-]", " ", folded(name[:100])).split())
+    if match := _WITH_UNIT.fullmatch(words):
+        return match[1], match[2] or match[3] or ""
+    stem, _, last = words.rpartition(" ")
+    return (stem.removesuffix(" in"), last) if stem and last in TIME_UNITS else (words, "")
+
+
+def time_rank(name: str) -> int:
+    """How surely a column so named is the time: 3 or more is certain, and 0 is no sign at all."""
+    stem, unit = _parts(name)
+    if re.fullmatch(_TIME, stem):
+        return 5
+    if stem == "t" and (name.startswith("t") or unit in TIME_UNITS):
+        return 4
+    if re.fullmatch(_DATE, stem):
+        return 3
+    # Short spellings such as s, h and min are as likely to be states, and a bare T is often a temperature.
+    if stem in TIME_UNITS and (len(stem) > 3 or stem in ("day", "sec")):
+        return 2
+    return int(stem == "t" and not unit)
+
+
+def is_date_name(name: str) -> bool:
+    return bool(re.fullmatch(_DATE, _parts(name)[0]))
+
+
+def time_unit(name: str, stated: str = "") -> str:
+    """The unit of a time column, from its name or from its cell in a row of units."""
+    stem, unit = _parts(name)
+    bare = stem if time_rank(name) == 2 else ""
+    return TIME_UNITS.get(unit or folded(stated).strip("()[] ") or bare, "")
+
+
+def is_run_name(name: str) -> bool:
+    return bool(re.fullmatch(rf"(?:{_RUN}) ?(?:id|no|number|name|label|#)?|id", _parts(name)[0]))
+
+
+def is_counter_name(name: str) -> bool:
+    return folded(name) in ("index", "idx", "id", "row", "rownames", "#", "no.", "sample", "unnamed: 0")
+
+
+def is_variable_name(name: str) -> bool:
+    """Whether the column says which quantity a row holds, as in a table with one value to a row."""
+    return folded(name) in ("variable", "var", "quantity", "signal", "channel", "state", "species", "measure")
+
+
+def is_unit(text: str) -> bool:
+    return folded(text) in TIME_UNITS or bool(_OTHER_UNIT.fullmatch(folded(text[:100])))

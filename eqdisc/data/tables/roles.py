@@ -1,0 +1,209 @@
+"""Which column of a table is the time, which label the runs, and which are states and inputs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eqdisc.data.tables import names
+from eqdisc.data.tables.clock import Times, is_clock, is_date, is_moment, read_times
+from eqdisc.data.tables.numerals import Numerals
+from eqdisc.data.tables.table import Options, Table, listed, quoted
+from eqdisc.data.trajectories import Array
+from eqdisc.errors import InputError
+
+Runs = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The roles that the user has given. `states` maps names to columns; None leaves a role to be inferred."""
+
+    time: str | None
+    run: Sequence[str] | None
+    states: Mapping[str, str] | None
+    inputs: Mapping[str, str]
+    ignore: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One table with its roles settled. `runs` holds the rows of each run, under the label "" if there is only one."""
+
+    source: str
+    time_name: str
+    times: Times
+    runs: Runs
+    states: dict[str, Array]
+    inputs: dict[str, Array]
+    notes: list[str]
+
+
+def assign(table: Table, roles: Roles, options: Options) -> Record:
+    numerals = Numerals(table, options.decimal)
+    inputs = {name: table.find(column, "inputs") for name, column in roles.inputs.items()}
+    states = {name: table.find(column, "states") for name, column in (roles.states or {}).items()}
+    run = [table.find(column, "run") for column in roles.run or ()]
+    time = [] if roles.time is None else [table.find(roles.time, "time")]
+    taken = {*inputs.values(), *states.values(), *run, *time, *(table.find(name, "ignore") for name in roles.ignore)}
+    free = [name for name in table.columns if name not in taken]
+
+    if roles.run is None:
+        run = _named_runs(table, free)
+    runs = _runs(table, run)
+    free = [name for name in free if name not in run]
+    time = _with_partner(table, time[0] if time else _time_column(table, free, runs, numerals), free)
+    times = read_times(table, time, numerals, options.day_first)
+    free = [name for name in free if name not in time]
+    if roles.run is None and _first_fall(times, runs) is not None:
+        run += _label_column(table, free, run, times, numerals)
+        runs = _runs(table, run)
+    _check_order(table, time[-1], times, runs)
+    table.notes.append(f"Time is {' with '.join(map(quoted, time))}.")
+    if run:
+        table.notes.append(f"{listed(run)} labels {len(runs):,} run(s).")
+    if roles.states is None:
+        states = {name: name for name in free if name not in run and _is_state(table, name, numerals)}
+    if not states:
+        raise InputError(
+            f"{table.source}: no column of numbers is left as a state, among {listed(table.columns)}. "
+            "Give the time and at least one state; set separator= if the cells were not split."
+        )
+    x, u = ({name: numerals.values(column) for name, column in part.items()} for part in (states, inputs))
+    return Record(table.source, time[0], times, runs, x, u, table.notes)
+
+
+def _named_runs(table: Table, free: list[str]) -> list[str]:
+    """Columns named like run labels, but for an `id` that differs on every row."""
+    return [
+        name
+        for name in free
+        if names.is_run_name(name)
+        and not (names.is_counter_name(name) and len(set(table.columns[name].tolist())) == len(table.lines))
+    ]
+
+
+def _runs(table: Table, columns: list[str]) -> Runs:
+    """The rows of each run, in order of first appearance. Runs may be interleaved."""
+    if not columns:
+        return {"": np.arange(len(table.lines))}
+    rows: dict[str, list[int]] = {}
+    for row, labels in enumerate(zip(*(_labels(table, name) for name in columns), strict=True)):
+        rows.setdefault(" / ".join(labels), []).append(row)
+    return {label: np.array(found) for label, found in rows.items()}
+
+
+def _labels(table: Table, name: str) -> list[str]:
+    cells = table.columns[name].tolist()
+    if table.columns[name].dtype.kind != "T":
+        cells = [str(cell) for cell in cells]
+    # 1, 1.0 and 1.00e+00 are one label, but 1.1 and 1.10 are two.
+    labels = {cell: re.sub(r"^(\d+)[.,]0+(e\+00)?$", r"\1", " ".join(cell.split())) for cell in dict.fromkeys(cells)}
+    for cell, label in labels.items():
+        if label in ("", "nan"):
+            raise InputError(
+                f"{table.place(cells.index(cell), name)}: the run's label is missing. "
+                "Label every row, or leave the column out with ignore=."
+            )
+    return [labels[cell] for cell in cells]
+
+
+def _is_counter(table: Table, name: str) -> bool:
+    if name not in table.unnamed and not names.is_counter_name(name):
+        return False
+    cells = [str(cell).strip().removesuffix(".0") for cell in table.columns[name].tolist()]
+    return all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells)
+
+
+def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) -> str:
+    """By name; else the first column of dates; else the first column, or the only one, that never stops rising."""
+    named = max(free, key=names.time_rank, default="")
+    if names.time_rank(named) >= 3:
+        return named
+    dated = [name for name in free if is_moment(str(table.columns[name][0]))]
+    if dated or names.time_rank(named) == 2:
+        return dated[0] if dated else named
+    numeric = [name for name in free if not numerals.is_text(name)]
+    labellings = [runs, *(_runs(table, [name]) for name in free if name not in numeric and _can_label(table, name))]
+    rising = [
+        name for name in numeric if any(_first_fall(Times(numerals.values(name)), way) is None for way in labellings)
+    ]
+    if named in rising and names.time_rank(named):
+        return named
+    if len(rising) == 1 or (rising and rising[0] == numeric[0] and not _is_counter(table, rising[0])):
+        table.notes.append(f"No column is named as time; {quoted(rising[0])} increases. Set time= if that is wrong.")
+        return rising[0]
+    found = (
+        f"any of {listed(rising)} could be" if rising else f"none of {listed(table.columns)} is named so or increases"
+    )
+    raise InputError(f"{table.source}: the time column is not clear, as {found}. Name it with time=, or add one.")
+
+
+def _with_partner(table: Table, name: str, free: list[str]) -> list[str]:
+    """Loggers often split a moment into a column of dates and one of clock times."""
+    first = {column: str(table.columns[column][0]) for column in (name, *free)}
+    dates = [column for column, cell in first.items() if is_date(cell)]
+    clocks = [column for column, cell in first.items() if is_clock(cell)]
+    return [dates[0], clocks[0]] if dates and clocks and name in (dates[0], clocks[0]) else [name]
+
+
+def _can_label(table: Table, name: str) -> bool:
+    labels = {cell.strip() for cell in table.columns[name].tolist()}
+    return "" not in labels and 2 * len(labels) <= len(table.lines)
+
+
+def _label_column(table: Table, free: list[str], run: list[str], times: Times, numerals: Numerals) -> list[str]:
+    """A column of text, if there is one, that splits the rows into runs whose times increase."""
+    for name in free:
+        if (
+            numerals.is_text(name)
+            and _can_label(table, name)
+            and _first_fall(times, _runs(table, [*run, name])) is None
+        ):
+            if names.is_variable_name(name):
+                raise InputError(
+                    f"{table.source}: column {quoted(name)} seems to say which quantity each row holds. "
+                    f"Give each quantity its own column, or set run={quoted(name)} if these are runs."
+                )
+            return [name]
+    return []
+
+
+def _first_fall(times: Times, runs: Runs) -> tuple[int, int] | None:
+    """The first two successive rows of a run between which time does not increase."""
+    for rows in runs.values():
+        t = times.of(rows)
+        if not (rises := t[1:] > t[:-1]).all():
+            return rows[rises.argmin()], rows[rises.argmin() + 1]
+    return None
+
+
+def _check_order(table: Table, name: str, times: Times, runs: Runs) -> None:
+    if (fall := _first_fall(times, runs)) is None:
+        return
+    before, row = fall
+    found = f"goes back from {table.cell(before, name)} to {table.cell(row, name)}"
+    remedy = "Sort the rows by time"
+    if times.values[before] == times.values[row]:
+        found, remedy = f"repeats {table.cell(row, name)}", "Average or remove repeated samples"
+    raise InputError(
+        f"{table.place(row, name)}: time {found} ({table.row_word} {table.lines[before]}), but must increase. "
+        f"{remedy}; if this is another run, add a column that labels the runs, or name it with run=."
+    )
+
+
+def _is_state(table: Table, name: str, numerals: Numerals) -> bool:
+    if numerals.is_text(name):
+        numerals.check_no_units(name)
+        reason = "holds text"
+    elif _is_counter(table, name):
+        reason = "numbers the rows"
+    elif name in table.unnamed:
+        reason = "has no name"
+    elif names.time_rank(name) == 5 or names.is_date_name(name):
+        reason = "is a second time column"
+    else:
+        return True
+    table.notes.append(f"Left out column {quoted(name)}, which {reason}.")
+    return False

@@ -1,0 +1,100 @@
+"""`Table`: named columns as a source holds them, before any is known to be time, label or state."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from eqdisc.data.trajectories import MAX_VALUES
+from eqdisc.errors import InputError
+
+MAX_BYTES = 500_000_000
+# Twice the limit on values, since a table also holds times, labels and columns that are left out.
+MAX_CELLS = 2 * MAX_VALUES
+MAX_COLUMNS = 5_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user has said about how a source is written. None leaves it to be inferred."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+    day_first: bool | None = None
+
+
+@dataclass
+class Table:
+    """Columns of equal length, each an array of numbers or of text.
+
+    Attributes:
+        source: What messages call the table.
+        lines: Where each row is in the source, counted in `row_word`s.
+        units: The entries of a row of units, by column.
+        unnamed: Columns whose cell in the header was empty.
+        separator: What divided the cells, in a text file.
+        notes: What has been inferred so far. Later steps add to it.
+    """
+
+    source: str
+    columns: dict[str, NDArray[Any]]
+    lines: NDArray[Any]
+    row_word: str = "line"
+    units: dict[str, str] = field(default_factory=dict)
+    unnamed: Sequence[str] = ()
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, row: int, name: str) -> str:
+        return f"{self.source}, {self.row_word} {self.lines[row]}, column {quoted(name)}"
+
+    def cell(self, row: int, name: str) -> str:
+        return quoted(str(self.columns[name][row]))
+
+    def find(self, name: str, option: str) -> str:
+        """The column that the user means by `name`: an exact match, or the only one that differs in case alone."""
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if folded(column) == folded(str(name))]
+        if len(alike) == 1:
+            return alike[0]
+        close = difflib.get_close_matches(str(name), list(self.columns), n=1)
+        remedy = f"Did you mean {quoted(close[0])}?" if close else f"Choose from {listed(self.columns)}."
+        raise InputError(f"{self.source}: {option} names {name!r}, but there is no such column. {remedy}")
+
+
+def check_names(place: str, names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"{place}: {count} columns are called {quoted(name)}. "
+                "Rename them; if they are runs side by side, stack them and add a 'run' column."
+            )
+
+
+def check_size(source: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{source}: it has over {MAX_COLUMNS:,} columns. Put time down the rows, and keep fewer states."
+        )
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{source}: it has over {MAX_CELLS:,} cells, the limit. Keep fewer rows or columns.")
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def quoted(text: str) -> str:
+    """Text from a file, safe to show in a one-line message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [quoted(name) for name in names]
+    return ", ".join(shown if len(shown) <= 12 else [*shown[:11], f"and {len(shown) - 11} more"])
