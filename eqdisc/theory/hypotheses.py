@@ -37,6 +37,14 @@ def as_points(name: str, points: ArrayLike, dim: int | None = None) -> Array:
     return array
 
 
+def as_box(region: ArrayLike, dim: int | None = None) -> Array:
+    """`region` as one finite (low, high) for each state, (dim, 2)."""
+    box = as_points("The limits of the region", region, 2)
+    if dim not in (None, len(box)) or (box[:, 0] > box[:, 1]).any():
+        raise InputError(f"The region is {box.tolist()}. Give one (low, high) for each state, with low <= high.")
+    return box
+
+
 def grown(size: float, rate: float, time: float) -> float:
     """size·e^{rate·time}: +inf where that overflows, and 0 for size 0 at any rate."""
     if size == 0:

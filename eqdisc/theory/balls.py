@@ -1,0 +1,134 @@
+"""Balls that must contain the true velocity f(z): Theorems A and B of docs/theory.md.
+
+Every choice of windows and weights gives a valid ball. The searches here affect only how small it is.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from eqdisc.data.trajectories import Array
+from eqdisc.theory.windows import Indices, Windows
+
+_PER_DURATION = 4
+_CANDIDATES = 64
+_ITERATIONS = 15
+
+
+class Balls(NamedTuple):
+    """Centres (point, ball, dim) and radii (point, ball)."""
+
+    centre: Array
+    radius: Array
+
+    def distances(self, values: Array) -> tuple[Array, Array]:
+        """The least and the greatest distance from `values` (point, dim) to a vector that is in all its balls."""
+        gaps = np.linalg.norm(self.centre - values[:, None], axis=2)
+        return np.maximum((gaps - self.radius).max(axis=1), 0), (gaps + self.radius).min(axis=1)
+
+    def smallest(self) -> tuple[Array, Array]:
+        """Centre (point, dim) and radius (point,) of each point's smallest ball."""
+        best = np.arange(len(self.radius)), self.radius.argmin(axis=1)
+        return self.centre[best], self.radius[best]
+
+
+def ball_first(windows: Windows, z: Array, which: Indices) -> Balls:
+    """Theorem A: a ball for each point z (point, dim) and each of its windows `which` (point, k)."""
+    return Balls(windows.slope[which], windows.slope_noise[which] + windows.steps.lipschitz * windows.reach(z, which))
+
+
+def window_costs(windows: Windows, z: Array, which: Indices, *, curvature: float) -> Array:
+    """How far each window's slope can be from the value at its mean of f's tangent plane at z, (point, k)."""
+    return windows.floor[which] + curvature / 2 * windows.reach(z, which) ** 2
+
+
+def ball_second(windows: Windows, z: Array, which: Indices, weights: Array, *, curvature: float) -> Balls:
+    """Theorem B: one ball for each point, from `weights` (point, k) on its windows. They are rescaled to sum to 1."""
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    drift = np.linalg.norm(weights[:, None] @ (windows.mean[which] - z[:, None]), axis=2)
+    spent = (np.abs(weights) * window_costs(windows, z, which, curvature=curvature)).sum(axis=1, keepdims=True)
+    return Balls(weights[:, None] @ windows.slope[which], spent + windows.steps.lipschitz * drift)
+
+
+class BallFinder:
+    """Chooses windows and weights for any number of points, in time near-linear in points plus windows."""
+
+    def __init__(self, windows: Windows, curvature: float | None = None):
+        self.windows, self.curvature = windows, curvature
+        # Rounding is not tracked, so radii are padded by far more than it can amount to.
+        self.pad = 1e-9 * float(np.abs(windows.slope).max()) + 1e-14 * float(
+            np.abs(windows.mean).max() / windows.duration.min()
+        )
+
+    def around(self, z: Array, values: Array | None = None) -> Balls:
+        """Several balls that contain f(z). With `values` (point, dim), one of them is chosen to stay near those."""
+        windows = self.windows
+        near = np.hstack([members[_nearest(tree, z, _PER_DURATION)] for members, tree in self._by_duration])
+        found = [ball_first(windows, z, near)]
+        if self.curvature is not None:
+            which = _nearest(self._by_cost, z, _CANDIDATES)
+            costs = window_costs(windows, z, which, curvature=self.curvature)
+            pulls = [windows.steps.lipschitz * (windows.mean[which] - z[:, None])]
+            choices = [_cheapest_weights(costs, pulls, self.pad)]
+            if values is not None:
+                choices.append(_cheapest_weights(costs, [*pulls, windows.slope[which] - values[:, None]], self.pad))
+            found += [ball_second(windows, z, which, weights, curvature=self.curvature) for weights in choices]
+        elif values is not None:
+            # An affine combination of balls that all contain f(z) contains it too.
+            centres, radii = found[0]
+            weights = _cheapest_weights(radii, [centres - values[:, None]], self.pad)
+            found.append(Balls(weights[:, None] @ centres, (np.abs(weights) * radii).sum(axis=1, keepdims=True)))
+        return Balls(np.hstack([b.centre for b in found]), np.hstack([b.radius for b in found]) + self.pad)
+
+    @cached_property
+    def _by_duration(self) -> list[tuple[Indices, KDTree]]:
+        # Among windows of one duration the noise is the same, so the radius grows with ‖(m − z, σ)‖.
+        windows = self.windows
+        keys = np.column_stack([windows.mean, np.sqrt(windows.variance)])
+        levels = np.round(2 * np.log2(windows.duration / windows.duration.min()))
+        groups = [np.flatnonzero(levels == level) for level in np.unique(levels)]
+        return [(members, KDTree(keys[members])) for members in groups]
+
+    @cached_property
+    def _by_cost(self) -> KDTree:
+        # But for a cross term, a window's cost is M/2 times the squared distance from (z, 0) to this key.
+        windows = self.windows
+        extent = float(np.linalg.norm(np.ptp(windows.mean, axis=0))) or 1.0
+        M = max(self.curvature or 0.0, 0.1 * windows.steps.lipschitz / extent)
+        height = np.sqrt((np.sqrt(windows.variance) + windows.stray) ** 2 + 2 * windows.floor / M)
+        return KDTree(np.column_stack([windows.mean, height]))
+
+
+def _nearest(tree: KDTree, z: Array, k: int) -> Indices:
+    return tree.query(np.column_stack([z, np.zeros(len(z))]), k=min(k, tree.n))[1].reshape(len(z), -1)
+
+
+def _cheapest_weights(costs: Array, pulls: list[Array], pad: float) -> Array:
+    """Weights λ (point, k) that sum to 1 and nearly minimise Σ cost·|λ| + Σ over pulls of ‖Σ λ·pull‖.
+
+    Each pull is (point, k, dim). Reweighted least squares replaces each norm by a parabola that touches it.
+    """
+    n, k = costs.shape
+    costs = costs + pad + np.finfo(float).tiny
+    unit = costs.min(axis=1, keepdims=True)
+    costs = costs / unit
+    rows = np.concatenate([np.ones((n, 1, k)), *(p.transpose(0, 2, 1) / unit[:, None] for p in pulls)], axis=1)
+    columns, size = np.ascontiguousarray(rows.transpose(0, 2, 1)), rows.shape[1]
+    slack, wanted = np.arange(1, size), np.eye(size)[:, :1]
+
+    ease, slack_ease = costs**-4, np.ones((n, size - 1))
+    best, least = np.eye(k)[costs.argmin(axis=1)], np.full(n, np.inf)
+    for _ in range(_ITERATIONS):
+        normal = (rows * ease[:, None]) @ columns
+        normal[:, slack, slack] = normal[:, slack, slack] * (1 + 1e-12) + slack_ease
+        weights = ease * (columns @ np.linalg.solve(normal, wanted))[..., 0]
+        weights /= weights.sum(axis=1, keepdims=True)
+        left = np.linalg.norm((rows[:, 1:] @ weights[..., None]).reshape(n, len(pulls), -1), axis=2)
+        sizes = np.abs(weights)
+        value = np.einsum("nk,nk->n", sizes, costs) + left.sum(axis=1)
+        better = value < least
+        best[better], least[better] = weights[better], value[better]
+        ease, slack_ease = (sizes + 1e-9) / costs, np.repeat(left + 1e-6, pulls[0].shape[2], axis=1)
+    return best

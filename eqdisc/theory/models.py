@@ -1,0 +1,60 @@
+"""Evaluate a model from anywhere, in the style of torchdiffeq or of solve_ivp, on arrays of points."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.errors import InputError
+
+Call = Callable[[float, Array], Array]
+
+
+def autonomous(field: Any, samples: Array, times: Array) -> Callable[[Array], Array]:
+    """`field(t, x)` as a map from points (point, dim) to velocities. It is tried on `samples` at several `times`."""
+    if not callable(field):
+        raise InputError(f"The field is a {type(field).__name__}. Give a fit's result, or a callable field(t, x).")
+    # More points than states, so that a field for single points cannot pass for a batched one.
+    probe = samples[np.linspace(0, len(samples) - 1, samples.shape[1] + 2).astype(int)]
+    failures = []
+    for call in _conventions(field):
+        try:
+            values = [call(float(t), probe) for t in times]
+        except (TypeError, ValueError, IndexError, KeyError, AttributeError, RuntimeError) as error:
+            failures.append(f"raised {type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}")
+            continue
+        if values[0].shape != probe.shape:
+            failures.append(f"returned shape {values[0].shape[1:]}")
+            continue
+        if not all(np.array_equal(values[0], later, equal_nan=True) for later in values):
+            raise InputError("A certificate assumes an equation without time in it, but the field changes with t.")
+        return lambda points, call=call: call(float(times[0]), points)  # type: ignore[misc]
+    raise InputError(
+        f"field(t, x) {failures[0]} for the data's {samples.shape[1]} states. "
+        "A certificate needs a first-order field without inputs whose states are all measured."
+    )
+
+
+def _conventions(field: Any) -> list[Call]:
+    def on_arrays(t: float, x: Array) -> Array:
+        return np.asarray(field(t, x.copy()), dtype=float)
+
+    def one_by_one(call: Call) -> Call:
+        return lambda t, points: np.array([np.atleast_1d(call(t, x)) for x in points])
+
+    # A field that needs torch has already imported it.
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return [one_by_one(on_arrays), on_arrays]
+    is_module = isinstance(field, torch.nn.Module)
+    held = [*field.parameters(), *field.buffers()] if is_module else []
+    like = next((tensor for tensor in held if tensor.is_floating_point()), torch.zeros((), dtype=torch.float64))
+
+    def on_tensors(t: float, x: Array) -> Array:
+        with torch.no_grad():
+            return field(like.new_tensor(t), like.new_tensor(x)).detach().cpu().double().numpy()
+
+    with_torch = [on_tensors, one_by_one(on_tensors)]
+    return with_torch if is_module else [one_by_one(on_arrays), on_arrays, *with_torch]
