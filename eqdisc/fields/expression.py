@@ -76,6 +76,22 @@ def summands(expr: Expr) -> list[Expr]:
     return [*summands(expr[1]), *summands(expr[2])] if expr[0] == "add" else [expr]
 
 
+def factorise(expr: Expr) -> tuple[float, frozenset[tuple[Expr, float]]]:
+    """A product's number, and its other factors with their exponents: the same however the product is written."""
+    number, exponents = 1.0, dict[Expr, float]()
+    todo = [(expr, 1.0)]
+    for node, exponent in todo:
+        if node[0] == "num":
+            number *= node[1] ** exponent
+        elif node[0] in ("mul", "div"):
+            todo += [(node[1], exponent), (node[2], exponent if node[0] == "mul" else -exponent)]
+        elif node[0] == "pow" and node[2][0] == "num" and node[2][1] % 1 == 0:
+            todo.append((node[1], exponent * node[2][1]))
+        else:
+            exponents[node] = exponents.get(node, 0) + exponent
+    return number, frozenset(exponents.items())
+
+
 def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
     if expr[0] == "var":
         return replacements.get(expr[1], expr)
@@ -92,6 +108,9 @@ def evaluate(expr: Expr, values: Mapping[str, Any], xp: Any = np) -> Any:
     if kind == "var":
         return values[expr[1]]
     arguments = [evaluate(child, values, xp) for child in expr[1:]]
+    if kind == "sqrt" or (kind == "pow" and expr[2][0] == "num" and expr[2][1] % 1):
+        # An amount that noise or a step has taken below zero counts as zero: a drained tank stays empty.
+        arguments[0] = xp.where(arguments[0] < 0, 0.0, arguments[0])
     return OPERATORS[kind](*arguments) if kind in OPERATORS else getattr(xp, kind)(*arguments)
 
 

@@ -1,0 +1,79 @@
+"""The noise model: a variance a² + b²x² for each state, perhaps for each run, with outliers and memory."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eqdisc.data.samples import Samples
+from eqdisc.data.trajectories import Array
+
+# No measurement is trusted beyond this share of its state's range. Without a limit, clean data would make the
+# integrator's own error significant.
+PRECISION = 2e-5
+_PROPORTIONAL_SHARES = 1 - np.array([1, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-5])
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How far each sample may be from the truth.
+
+    Attributes:
+        variance: At every sample, measured or not, (n, dim). For a hidden state it only sets the slack's scale.
+        excess: Variance added to the samples that are outliers, (n, dim).
+        memory: Each state's correlation from one usual step to the next, (dim,).
+    """
+
+    variance: Array
+    excess: Array
+    memory: Array
+
+    @classmethod
+    def white(cls, variance: Array) -> "Noise":
+        return cls(variance, np.zeros_like(variance), np.zeros(variance.shape[1]))
+
+    def with_outliers(self, wild: Array, squares: Array) -> "Noise":
+        """The samples marked `wild` get a variance so far above their `squares` that they no longer pull."""
+        return replace(self, excess=np.where(wild, 30 * squares, 0.0))
+
+    def levelled(self) -> "Noise":
+        """One variance for everything, as in unweighted least squares."""
+        return Noise.white(np.where(np.isnan(self.variance), np.nan, np.nanmean(self.variance)))
+
+
+def fit_variance(samples: Samples, x: Array, squares: Array, weights: Array) -> Array:
+    """The variance (n, dim) of the measured states, in the simplest form that the residuals allow.
+
+    Args:
+        x: The best estimate of the true states, (n, dim).
+        squares: Squared residuals, scaled so that each estimates its own variance, (n, dim).
+        weights: How much of a degree of freedom each one is; 0 where there is none.
+    """
+    variance = np.full_like(x, np.nan)
+    runs = int(samples.run.max()) + 1
+    for k in np.flatnonzero(samples.measured):
+        floor = (PRECISION * samples.scale[k]) ** 2
+        weight, square = weights[:, k], np.where(weights[:, k] > 0, squares[:, k], 0.0) + floor
+        size = x[:, k] ** 2 / (np.mean(x[:, k] ** 2) + floor)
+        shapes = 1 + _PROPORTIONAL_SHARES[:, None] * (size - 1)
+        price, best = np.log(weight.sum() + 8), np.inf
+        variance[:, k] = square.mean()
+        for group in (np.zeros_like(samples.run), samples.run)[: 1 + (runs > 1)]:
+            counts = np.bincount(group, weight)
+            if counts.min() < (8 if len(counts) > 1 else 1e-6):
+                continue
+            for j, shape in enumerate(shapes):
+                trial = (np.bincount(group, weight * square / shape) / counts)[group] * shape
+                score = weight @ np.log(trial) + price * (len(counts) + (j > 0))
+                if score < best:
+                    best, variance[:, k] = score, np.maximum(trial, floor)
+    return variance
+
+
+def outlying(ratios: Array, seen: Array) -> Array:
+    """Which of the squared, standardised residuals (n, dim) are too large to be Gaussian, judged by their median."""
+    found = np.zeros_like(seen)
+    for k in np.flatnonzero(seen.sum(axis=0) >= 20):
+        column = ratios[seen[:, k], k]
+        typical = max(np.median(column) / 0.455, 0.05)
+        found[seen[:, k], k] = column > typical * (2 * np.log(len(column)) + 6)
+    return found

@@ -1,0 +1,87 @@
+"""All runs laid end to end, which is how training sees them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array, Trajectories
+
+
+@dataclass(frozen=True)
+class Samples:
+    """One row for each sample.
+
+    Attributes:
+        t: Times, (n,).
+        y: Measurements, (n, dim); NaN where missing, and throughout for a hidden state.
+        u: Inputs, (n, inputs).
+        run: The index of each sample's run, (n,).
+        first: Whether a trajectory starts here, (n,): a run, or a piece that was cut from one.
+        hold: Whether inputs hold their value until the next sample. If not, they are interpolated.
+    """
+
+    t: Array
+    y: Array
+    u: Array
+    run: Array
+    first: Array
+    hold: bool
+
+    @classmethod
+    def of(cls, data: Trajectories, states: Sequence[str], inputs: Sequence[str]) -> Self:
+        measured = [name for name in states if name in (*data.names, *data.input_names)]
+        data = data.select(measured, inputs)
+        run = np.repeat(np.arange(len(data)), [len(t) for t in data.t])
+        y = np.full((len(run), len(states)), np.nan)
+        y[:, [states.index(name) for name in measured]] = np.vstack(data.x)
+        first = np.diff(run, prepend=-1) != 0
+        return cls(np.concatenate(data.t), y, np.vstack(data.u), run, first, data.between == "hold")
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    @cached_property
+    def seen(self) -> Array:
+        return ~np.isnan(self.y)
+
+    @cached_property
+    def measured(self) -> Array:
+        """Whether each state has any measurement, (dim,)."""
+        return self.seen.any(axis=0)
+
+    @cached_property
+    def h(self) -> Array:
+        """The time to the next sample, (n - 1,); 0 where that starts a new trajectory."""
+        return np.where(self.first[1:], 0.0, np.diff(self.t))
+
+    @cached_property
+    def step(self) -> float:
+        """The usual time between samples."""
+        return float(np.median(self.h[self.h > 0]))
+
+    @cached_property
+    def longest(self) -> int:
+        """The most samples in one trajectory."""
+        return int(np.diff(np.flatnonzero(np.r_[self.first, True])).max())
+
+    @cached_property
+    def scale(self) -> Array:
+        """How much each state varies, or its size if it does not, (dim,); NaN for a hidden state."""
+        scale = np.full(self.y.shape[1], np.nan)
+        y = self.y[:, self.measured]
+        spread, size = np.nanstd(y, axis=0), np.nanmax(np.abs(y), axis=0)
+        scale[self.measured] = np.where(spread > 1e-9 * size, spread, np.where(size > 0, size, 1.0))
+        return scale
+
+    def without(self, values: Array) -> Self:
+        """The samples with the marked `values` (n, dim) missing."""
+        return replace(self, y=np.where(values, np.nan, self.y))
+
+    def take(self, keep: Array, cuts: Array | None = None) -> Self:
+        """The samples where `keep` is true, with a new trajectory starting at each of the `cuts` (a mask)."""
+        piece = np.cumsum(self.first if cuts is None else self.first | cuts)[keep]
+        first = np.diff(piece, prepend=-1) != 0
+        return replace(self, t=self.t[keep], y=self.y[keep], u=self.u[keep], run=self.run[keep], first=first)

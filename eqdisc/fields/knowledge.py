@@ -1,0 +1,118 @@
+"""What the user already knows about an equation, as fixed parts, allowed directions and rules for the library."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.linalg import null_space
+
+from eqdisc.data.trajectories import Array
+from eqdisc.errors import InputError
+from eqdisc.fields.base import Signature
+from eqdisc.fields.expression import Expr, derivative, evaluate, factorise, summands, var, variables
+from eqdisc.fields.library import Rule
+from eqdisc.fields.options import check_among
+from eqdisc.fields.parser import parse, unparse
+from eqdisc.fields.symbolic import Part, axis
+
+SIGNS = {"+": 1, "-": -1, "positive": 1, "negative": -1}
+
+
+def kinematics(signature: Signature) -> list[Part]:
+    """The equations x' = x_dot of a higher order, which are exact."""
+    block = signature.dim // signature.order
+    return [Part(var(name), axis(k, signature.dim), free=False) for k, name in enumerate(signature.states[block:])]
+
+
+def open_states(signature: Signature) -> tuple[str, ...]:
+    """The states whose equations are to be fitted."""
+    return signature.states[-(signature.dim // signature.order) :]
+
+
+def conservation(signature: Signature, sums: Sequence[str]) -> Array:
+    """The coefficients (sums, dim) of the weighted sums that stay constant."""
+    rows = []
+    for text in sums:
+        expr = parse(text, signature.variables)
+        check_among("conserved", variables(expr), open_states(signature), "a state")
+        slopes = [derivative(expr, name) for name in signature.states]
+        if any(map(variables, slopes)):
+            raise InputError(f"conserved={text!r} is not a weighted sum of states. Write it like 'a + 2*b'.")
+        rows.append([evaluate(slope, {}) for slope in slopes])
+    return np.array(rows).reshape(len(rows), signature.dim)
+
+
+def directions(signature: Signature, conserved: Array) -> list[tuple[float, ...]]:
+    """The ways in which one term can enter the equations: each touches as few as the conserved sums allow."""
+    found: dict[frozenset[int], tuple[float, ...]] = {}
+    places = [signature.states.index(name) for name in open_states(signature)]
+    for size in range(1, len(conserved) + 2):
+        for chosen in combinations([k for k in places if size == 1 or conserved[:, k].any()], size):
+            if any(smaller <= set(chosen) for smaller in found):
+                continue
+            allowed = null_space(conserved[:, chosen]) if conserved[:, chosen].any() else np.ones((1, 1))
+            if allowed.shape[1]:
+                direction = np.zeros(signature.dim)
+                direction[list(chosen)] = [float(f"{v:.15g}") for v in allowed[:, 0] / allowed[0, 0]]
+                found[frozenset(chosen)] = tuple(direction.tolist())
+    return list(found.values())
+
+
+def known_parts(signature: Signature, known: Mapping[str, str], conserved: Array) -> list[Part]:
+    """The known terms. One that would change a conserved sum is balanced in the equations that do not state it."""
+    check_among("known", known, open_states(signature), "a state with an equation to find")
+    stated: dict[frozenset, tuple[Expr, float, Array]] = {}
+    for state, text in known.items():
+        for summand in summands(parse(str(text), signature.variables)):
+            number, form = factorise(summand)
+            if number:
+                _, unit, direction = stated.setdefault(form, (summand, number, np.zeros(signature.dim)))
+                direction[signature.states.index(state)] += number / unit
+    parts = []
+    for expr, _, direction in stated.values():
+        if len(conserved):
+            free = direction == 0
+            direction[free] = -np.linalg.lstsq(conserved[:, free], conserved @ direction)[0]
+            if np.abs(conserved @ direction).max() > 1e-9 * np.abs(conserved).max():
+                raise InputError(f"The known term {unparse(expr)} changes a conserved sum. Correct one or the other.")
+        parts.append(Part(expr, tuple(direction.tolist()), free=False))
+    return parts
+
+
+def rule(
+    signature: Signature,
+    known: Mapping[str, str],
+    signs: Mapping[str, Mapping[str, str]],
+    forbidden: Mapping[str, Sequence[str]] | Sequence[str],
+) -> Rule:
+    """Which columns the library may hold, and with which sign."""
+    states = open_states(signature)
+    banned = forbidden if isinstance(forbidden, Mapping) else dict.fromkeys(states, forbidden)
+    check_among("signs", signs, states, "a state with an equation to find")
+    check_among("forbidden", banned, states, "a state with an equation to find")
+
+    def form(option: str, text: str) -> frozenset:
+        expr = parse(str(text), signature.variables)
+        check_among(option, variables(expr), signature.variables, "a state or an input")
+        return factorise(expr)[1]
+
+    table: dict[frozenset, dict[int, int | None]] = {}
+    for k, state in enumerate(signature.states):
+        for text, sign in signs.get(state, {}).items():
+            table.setdefault(form("signs", text), {})[k] = SIGNS[sign]
+        for text in banned.get(state, ()):
+            table.setdefault(form("forbidden", text), {})[k] = None
+        for summand in summands(parse(str(known.get(state, "0")), signature.variables)):
+            number, factors = factorise(summand)
+            if number:  # with or without a constant to fit in front, the term is taken
+                term = frozenset(f for f in factors if set(variables(f[0])) & set(signature.variables))
+                table.setdefault(term, {})[k] = None
+
+    def allowed(expr: Expr, direction: tuple[float, ...]) -> int | None:
+        wanted = set()
+        for k, sign in table.get(factorise(expr)[1], {}).items() if table else ():
+            if direction[k]:
+                wanted.add(sign and sign * int(np.sign(direction[k])))
+        return wanted.pop() if len(wanted) == 1 else None if wanted else 0
+
+    return allowed

@@ -1,0 +1,119 @@
+"""The terms that a sparse fit chooses among. A *column* is one term in one direction, usually one equation."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.errors import InputError
+from eqdisc.fields.base import Region
+from eqdisc.fields.expression import Expr, substitute, var, variables
+from eqdisc.fields.program import Program
+from eqdisc.fields.symbolic import Part, SymbolicField, spread
+from eqdisc.fields.terms import Term
+
+MOST_COLUMNS = 20_000
+_COLUMN_COST = 3.0  # of one more coefficient, whatever its term
+_FOREIGN_COST = 1.0  # of a term that does not hold the state whose rate it sets
+_REUSE = 0.5  # the share of a term's cost that is paid again in each further equation
+
+# For a term and a direction: the sign that the weight must have, 0 for either, or None if the pair is ruled out.
+Rule = Callable[[Expr, tuple[float, ...]], int | None]
+
+
+class Library:
+    """Terms that may be added to a `base` field, in any of the `directions`.
+
+    Terms that are not finite and varied on the data are left out.
+
+    Attributes:
+        term_of, direction_of, sign_of: For each column.
+        form_of: For each column, a number that it shares with those that differ only in their starting constants.
+        column_cost, term_cost: A model pays for each of its columns, and once for each of its terms.
+    """
+
+    def __init__(
+        self, base: SymbolicField, terms: Iterable[Term], directions: Sequence[tuple[float, ...]], region: Region, rule: Rule
+    ):
+        self.base, self.region = base, region
+        terms = list(terms)
+        self.terms = [_named_apart(term, index) for index, term in enumerate(terms)]
+        self.defaults = {c.name: value for term in self.terms for c, value in term.constants}
+        places = {name: (place, False) for place, name in enumerate(self.defaults)}
+        self._program = Program([term.expr for term in self.terms], base.signature.variables, places)
+
+        with np.errstate(all="ignore"):
+            sizes = self._sizes({})
+        columns = [
+            (j, direction, sign)
+            for j in np.flatnonzero((sizes > 1e-140) & (sizes < 1e140))
+            for direction in directions
+            if (sign := rule(self.terms[j].expr, direction)) is not None
+        ]
+        if len(columns) > MOST_COLUMNS:
+            raise InputError(
+                f"The library has {len(columns):,} candidates, and the limit is {MOST_COLUMNS:,}. "
+                "Lower the degree, or leave out functions or states."
+            )
+        self.term_of = np.array([j for j, _, _ in columns], dtype=np.int64)
+        self.direction_of = np.array([d for _, d, _ in columns]).reshape(len(columns), base.signature.dim)
+        self.sign_of = np.array([sign for _, _, sign in columns], dtype=int)
+        forms: dict[tuple, int] = {}
+        self.form_of = np.array([forms.setdefault((terms[j].expr, d), len(forms)) for j, d, _ in columns], dtype=int)
+        self._speed = 1 / np.max(np.abs(self.direction_of) / region.rates, axis=1)
+        costs = np.array([term.cost for term in self.terms])
+        holds = np.array([np.isin(base.signature.states, variables(term.expr)) for term in self.terms])
+        foreign = ~(holds[self.term_of] & (self.direction_of != 0)).any(axis=1)
+        self.term_cost = (1 - _REUSE) * costs
+        self.column_cost = _COLUMN_COST + _REUSE * costs[self.term_of] + _FOREIGN_COST * foreign
+        self.column_cost += 2 * math.log(max(len(directions) / base.signature.dim, 1))
+        self.inner = np.array([len(term.constants) for term in self.terms])
+
+    def __len__(self) -> int:
+        return len(self.term_of)
+
+    def _values(self, z: Array, tuned: Mapping[str, float]) -> Array:
+        return self._program.values(z, np.array([tuned.get(name, value) for name, value in self.defaults.items()]))
+
+    def _sizes(self, tuned: Mapping[str, float]) -> Array:
+        return np.sqrt(np.mean(self._values(self.region.points, tuned) ** 2, axis=0))
+
+    def sensitivity(self, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:
+        """As `Field.sensitivity`, to the weight of every column, with the `tuned` constants in place of the grid's."""
+        values = self._values(z.reshape(-1, z.shape[2]), tuned).reshape(len(z), z.shape[1], -1)
+        return spread(values, transfer, self.term_of, self.direction_of)
+
+    def prior(self, tuned: Mapping[str, float]) -> Array:
+        """For each column, the weight at which it alone would move its state at the usual rate."""
+        return self._speed / self._sizes(tuned)[self.term_of]
+
+    def prior_of(self, support: Sequence[int], field: SymbolicField) -> Array:
+        """`prior`, for the columns of one field."""
+        sizes = np.sqrt(np.mean(field.free_values(self.region.points) ** 2, axis=0))
+        return self._speed[list(support)] / sizes
+
+    def cost(self, support: Sequence[int]) -> float:
+        columns = list(support)
+        return float(self.column_cost[columns].sum() + self.term_cost[list(set(self.term_of[columns]))].sum())
+
+    def field(self, support: Sequence[int], weights: Array, tuned: Mapping[str, float], base_values: Array) -> SymbolicField:
+        """The base plus these columns. Its constants are the base's, then the terms' in order of first use."""
+        parts = [
+            Part(self.terms[self.term_of[j]].expr, tuple(self.direction_of[j].tolist()), sign=int(self.sign_of[j]))
+            for j in support
+        ]
+        inner = [c for j in dict.fromkeys(self.term_of[list(support)]) for c, _ in self.terms[j].constants]
+        values = [tuned.get(c.name, self.defaults[c.name]) for c in inner]
+        parameters = np.concatenate([weights, base_values, values])
+        return SymbolicField(self.base.signature, [*self.base.parts, *parts], [*self.base.constants, *inner], parameters)
+
+
+def _named_apart(term: Term, index: int) -> Term:
+    if not term.constants:
+        return term
+    names = {c.name: f"{c.name}`{index}" for c, _ in term.constants}
+    return term._replace(
+        expr=substitute(term.expr, {old: var(new) for old, new in names.items()}),
+        constants=tuple((c._replace(name=names[c.name]), value) for c, value in term.constants),
+    )

@@ -1,0 +1,205 @@
+"""A field written as a formula: what `Sindy`, `Linear` and `Formula` all produce."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from eqdisc.compiled import kernel
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field, Signature
+from eqdisc.fields.expression import Expr, add, evaluate, mul, num, substitute, variables
+from eqdisc.fields.parser import parse, unparse
+from eqdisc.fields.program import Program
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Constant(NamedTuple):
+    """A number to fit inside an expression.
+
+    Attributes:
+        stride: One training step may change it by this much, or by 70% if that is more.
+        relative: Whether steps multiply it. Its bounds must then have the same sign.
+    """
+
+    name: str
+    low: float = -math.inf
+    high: float = math.inf
+    stride: float = math.inf
+    relative: bool = False
+    by_run: bool = False
+
+
+class Part(NamedTuple):
+    """One summand of a field: weight · expr · direction, where the direction says which equations it enters.
+
+    Attributes:
+        free: Whether the weight is fitted. If not, it is 1.
+        sign: 1 or -1 if the weight must have that sign.
+    """
+
+    expr: Expr
+    direction: tuple[float, ...]
+    free: bool = True
+    sign: int = 0
+
+
+def axis(k: int, dim: int) -> tuple[float, ...]:
+    """The direction of a part that enters equation k alone."""
+    return tuple(float(j == k) for j in range(dim))
+
+
+def spread(values: Array, transfer: Array, terms: Array, directions: Array) -> Array:
+    """The sensitivity (n, dim, columns) to the weight of each pair of a term and a direction.
+
+    Args:
+        values: The terms at each reading of the field, (n, stages, terms).
+        transfer: As in `Field.sensitivity`.
+        terms: Each column's term, (columns,).
+        directions: Each column's direction, (columns, dim).
+    """
+    out = np.empty((len(values), transfer.shape[2], len(terms)))
+    _spread(values, transfer, terms, directions, out)
+    return out
+
+
+@kernel
+def _spread(values: Array, transfer: Array, terms: Array, directions: Array, out: Array) -> None:
+    columns, axes = np.nonzero(directions)
+    for i in range(len(values)):
+        for row in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                out[i, row, j] = 0.0
+            for e in range(len(columns)):
+                j, k, total = columns[e], axes[e], 0.0
+                for s in range(values.shape[1]):
+                    total += transfer[i, s, row, k] * values[i, s, terms[j]]
+                out[i, row, j] += total * directions[j, k]
+
+
+class SymbolicField(Field):
+    """The sum of `parts`. The parameters are the weights of the free parts, then the values of the `constants`."""
+
+    kind = "symbolic"
+
+    def __init__(self, signature: Signature, parts: Sequence[Part], constants: Sequence[Constant], parameters: Array):
+        self.signature, self.parts, self.constants = signature, tuple(parts), tuple(constants)
+        self.free = tuple(part for part in parts if part.free)
+        # One entry for each value: a constant that differs by run has several.
+        self.slots = tuple(c for c in constants for _ in range(len(signature.runs) if c.by_run else 1))
+        self._places = {c.name: (self.slots.index(c), c.by_run) for c in constants}
+        self._program = Program([part.expr for part in parts], signature.variables, self._places)
+        self._directions = np.array([part.direction for part in parts]).reshape(len(parts), signature.dim)
+        self._free = np.flatnonzero([part.free for part in parts])
+        self._set(parameters)
+
+    def _set(self, parameters: Array) -> None:
+        self.parameters = np.array(parameters, dtype=float)
+        self.weights, self.values = self.parameters[: len(self.free)], self.parameters[len(self.free) :]
+        self._matrix = self._directions.copy()
+        self._matrix[self._free] *= self.weights[:, None]
+
+    def with_parameters(self, parameters: Array) -> Self:
+        other = copy.copy(self)
+        other._set(parameters)
+        return other
+
+    def rates(self, z: Array) -> Array:
+        return self._program.run(z, self.values, self._matrix)[1]
+
+    def jacobian(self, z: Array) -> tuple[Array, Array]:
+        return self._program.run(z, self.values, self._matrix, slopes=True)[1:3]
+
+    def free_values(self, z: Array) -> Array:
+        """The terms of the free parts at the points `z`, (n, free parts)."""
+        return self._program.values(z, self.values)[:, self._free]
+
+    def sensitivity(self, z: Array, transfer: Array) -> Array:
+        n, stages, width = z.shape
+        values, _, _, tangents = self._program.run(
+            z.reshape(-1, width), self.values, self._matrix, values=True, tangents=bool(self.slots)
+        )
+        by_weight = spread(values.reshape(n, stages, -1), transfer, self._free, self._directions[self._free])
+        if not self.slots:
+            return by_weight
+        flat = transfer.transpose(0, 2, 1, 3).reshape(n, self.signature.dim, -1)
+        return np.concatenate([by_weight, flat @ tangents.reshape(n, -1, len(self.slots))], axis=2)
+
+    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+        import torch
+
+        names = dict(zip(self.signature.variables, z.unbind(-1), strict=False))
+        for name, (place, by_run) in self._places.items():
+            names[name] = parameters[len(self.free) + place + (z[..., -1].long() if by_run else 0)]
+        zero = torch.zeros_like(z[..., 0])
+        if not self.parts:
+            return torch.stack([zero] * self.signature.dim, dim=-1)
+        values = torch.stack([evaluate(part.expr, names, torch) + zero for part in self.parts], dim=-1)
+        weights = parameters.new_ones(len(self.parts))
+        weights[self._free] = parameters[: len(self.free)]
+        return (values * weights) @ z.new_tensor(self._directions)
+
+    @property
+    def strides(self) -> Array:
+        """The most that one training step may change each constant's value."""
+        return np.maximum([c.stride for c in self.slots], 0.7 * np.abs(self.values))
+
+    def step_limits(self) -> tuple[Array, Array] | None:
+        if not self.slots and not any(part.sign for part in self.free):
+            return None
+        limits = [
+            (-w if part.sign > 0 else -math.inf, -w if part.sign < 0 else math.inf)
+            for part, w in zip(self.free, self.weights, strict=True)
+        ]
+        for c, value, stride in zip(self.slots, self.values, self.strides, strict=True):
+            down, up = (value * math.log(bound / value) if c.relative else bound - value for bound in (c.low, c.high))
+            limits.append((max(down, -stride), min(up, stride)))
+        low, high = np.array(limits).T
+        return low, high
+
+    def moved(self, step: Array) -> Self:
+        parameters = self.parameters + step
+        for j, c in enumerate(self.slots, len(self.free)):
+            if c.relative:
+                parameters[j] = self.parameters[j] * math.exp(step[j] / self.parameters[j])
+        return self.with_parameters(parameters)
+
+    def reads(self, name: str) -> bool:
+        return any(name in variables(part.expr) for part in self.parts)
+
+    def terms(self, run: int | None = None) -> dict[str, dict[Expr, float]]:
+        """The coefficient of each term in each equation. Constants that differ by run stay names unless `run` is given."""
+        values = {
+            name: num(self.values[place + by_run * (run or 0)])
+            for name, (place, by_run) in self._places.items()
+            if run is not None or not by_run
+        }
+        table: dict[str, dict[Expr, float]] = {state: {} for state in self.signature.states}
+        for part, row in zip(self.parts, self._matrix, strict=True):
+            term = substitute(part.expr, values)
+            for k in np.flatnonzero(row):
+                equation = table[self.signature.states[k]]
+                equation[term] = equation.get(term, 0.0) + float(row[k])
+        return table
+
+    def equations(self, run: int | None = None) -> dict[str, Expr]:
+        return {state: add(*(mul(num(w), term) for term, w in row.items())) for state, row in self.terms(run).items()}
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "parts": [{**p._asdict(), "expr": unparse(p.expr), "direction": list(p.direction)} for p in self.parts],
+            "constants": [c._asdict() for c in self.constants],
+        }
+
+    @classmethod
+    def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
+        constants = [Constant(**c) for c in description["constants"]]
+        names = [*signature.variables, *(c.name for c in constants)]
+        parts = [
+            Part(parse(p["expr"], names), tuple(p["direction"]), p["free"], p["sign"]) for p in description["parts"]
+        ]
+        return cls(signature, parts, constants, parameters)

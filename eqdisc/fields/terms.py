@@ -1,0 +1,218 @@
+"""Candidate terms: monomials, and the families of functions that science commonly uses.
+
+A term's cost is −2 log of its prior probability, relative to the constant term: the price of saying which it is.
+A family is a function from one variable to its terms; `FAMILIES` lists them. Inner constants start from a grid that
+follows the variable's range, so that no family depends on the units.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.expression import ONE, Expr, add, div, mul, neg, num, power, var
+from eqdisc.fields.symbolic import Constant
+
+
+class Term(NamedTuple):
+    """An expression, and starting values for the constants in it.
+
+    Attributes:
+        scalable: Whether it is also tried times each variable.
+    """
+
+    expr: Expr
+    cost: float
+    constants: tuple[tuple[Constant, float], ...] = ()
+    scalable: bool = True
+
+
+class Variable(NamedTuple):
+    """A state or input with its `values` in the data, and the `others` beside it."""
+
+    name: str
+    values: Array
+    others: Sequence["Variable"] = ()
+
+    @property
+    def x(self) -> Expr:
+        return var(self.name)
+
+    @property
+    def size(self) -> float:
+        return float(np.abs(self.values).max())
+
+    @property
+    def span(self) -> float:
+        return float(np.ptp(self.values))
+
+    @property
+    def is_amount(self) -> bool:
+        """Never negative, but for noise."""
+        return self.values.min() > -0.03 * self.size
+
+    @property
+    def is_positive(self) -> bool:
+        return self.values.min() > 1e-3 * self.size
+
+    @property
+    def is_angle(self) -> bool:
+        """Plausibly in radians."""
+        return 0.3 < self.span < 300 and self.size < 1e3
+
+
+# Placeholders, which the library renames apart. No user's name can hold a backtick.
+K, N, PHASE = var("`k"), var("`n"), var("`phase")
+TWO = num(2)
+
+
+def _scale(value: float) -> tuple[Constant, float]:
+    return Constant(K[1], *sorted((value / 300, value * 300)), stride=0.0, relative=True), value
+
+
+def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
+    return Constant(N[1], low, high, stride=0.5 * max(abs(value), 1)), value
+
+
+def monomials(names: Sequence[str], degree: int) -> Iterator[Term]:
+    for k in range(degree + 1):
+        cost = 2 * math.log(math.comb(len(names) + k - 1, k)) + 1.0 * k + 1.5 * max(k - 3, 0)
+        for factors in combinations_with_replacement(names, k):
+            yield Term(mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors))), cost)
+
+
+def _sin(v: Variable) -> Iterator[Term]:
+    if v.is_angle:
+        yield Term(("sin", v.x), 2)
+        yield Term(mul(("sin", v.x), ("cos", v.x)), 6, scalable=False)
+        for other in (o for o in v.others if o.is_angle):
+            yield Term(mul(("sin", v.x), ("cos", other.x)), 8, scalable=False)
+
+
+def _cos(v: Variable) -> Iterator[Term]:
+    if v.is_angle:
+        yield Term(("cos", v.x), 3)
+
+
+def _difference(v: Variable) -> Iterator[Term]:
+    for other in v.others:
+        if v.name < other.name and Variable("", v.values - other.values).is_angle:
+            yield Term(("sin", add(v.x, neg(other.x))), 4, scalable=False)
+            yield Term(("cos", add(v.x, neg(other.x))), 8, scalable=False)
+
+
+def waves(v: Variable, frequencies: Sequence[float], cost: float) -> Iterator[Term]:
+    """sin(kx), cos(kx) and sin(kx + φ) at each frequency k."""
+    for k in frequencies:
+        rate = (Constant(K[1], stride=1 / max(v.span, v.size / 2)), k)
+        yield Term(("sin", mul(K, v.x)), cost, (rate,), scalable=False)
+        yield Term(("cos", mul(K, v.x)), cost + 1, (rate,), scalable=False)
+        for phase in np.pi * np.array([0.25, 0.75]):
+            both = ((Constant(K[1], stride=2 / v.span), k), (Constant(PHASE[1], stride=1 + 2 * v.size / v.span), phase))
+            yield Term(("sin", add(mul(K, v.x), PHASE)), cost + 2, both, scalable=False)
+
+
+def _wave(v: Variable) -> Iterator[Term]:
+    yield from waves(v, list(np.array([2, 3, 4.5, 6, 8, 10, 12.5, 15]) / v.span), 9)
+
+
+def _saturation(v: Variable) -> Iterator[Term]:
+    for k in v.size * np.geomspace(0.02, 2, 7) if v.is_amount else ():
+        if k + v.values.min() > 0.5 * k:
+            yield Term(div(v.x, add(K, v.x)), 3, (_scale(k),))
+            yield Term(div(ONE, add(K, v.x)), 7, (_scale(k),))
+
+
+def _hill(v: Variable) -> Iterator[Term]:
+    below = add(power(K, TWO), power(v.x, TWO))
+    for k in v.size * np.geomspace(0.04, 1, 6):
+        yield Term(div(power(v.x, TWO), below), 5, (_scale(k),))
+        yield Term(div(ONE, below), 6, (_scale(k),))
+        yield Term(div(v.x, below), 7, (_scale(k),))
+    for k in v.values.min() + v.span * np.array([0.1, 0.25, 0.5, 0.75]) if v.is_amount else ():
+        ratio, constants = power(div(v.x, K), N), (_scale(k), _exponent(4, 0.5, 20))
+        if k > 0:
+            yield Term(div(ratio, add(ONE, ratio)), 6, constants)
+            yield Term(div(ONE, add(ONE, ratio)), 6, constants)
+
+
+def _exp(v: Variable) -> Iterator[Term]:
+    if v.is_angle and v.size < 20:
+        yield Term(("exp", neg(v.x)), 7)
+        yield Term(("exp", v.x), 8)
+    for k in np.array([-8, -4, -2, -1, 1, 2, 4, 8]) / v.span:
+        yield Term(("exp", mul(K, v.x)), 6, (_scale(k),))
+    for k in v.size**2 / v.span * np.array([1.5, 4]) if v.is_positive else ():
+        yield Term(("exp", neg(div(K, v.x))), 10, (_scale(k),))  # Arrhenius
+
+
+def _sigmoid(v: Variable) -> Iterator[Term]:
+    for k in np.array([2, 5, 12]) / v.size:
+        yield Term(("tanh", mul(K, v.x)), 7, (_scale(k),), scalable=False)
+    for k, place in product(np.array([-12, -5, 5, 12]) / v.span, (0.2, 0.5, 0.8)):
+        middle = (Constant(PHASE[1], stride=v.span / 4), v.values.min() + place * v.span)
+        yield Term(div(ONE, add(ONE, ("exp", mul(K, add(PHASE, neg(v.x)))))), 6, (_scale(k), middle), scalable=False)
+
+
+def _power(v: Variable) -> Iterator[Term]:
+    if v.is_amount:
+        yield Term(("sqrt", v.x), 5)
+        for n in (0.35, 0.7, 1.3, 1.7, 2.5):
+            yield Term(power(v.x, N), 7, (_exponent(n, 0.05, 12),))
+    if v.is_positive:
+        yield Term(div(ONE, v.x), 6)
+        yield Term(power(v.x, num(-2)), 8)
+
+
+def _log(v: Variable) -> Iterator[Term]:
+    if v.is_positive:
+        yield Term(("log", v.x), 7)
+        yield Term(mul(v.x, ("log", v.x)), 5, scalable=False)
+
+
+def _abs(v: Variable) -> Iterator[Term]:
+    if not (v.is_amount or Variable("", -v.values).is_amount):
+        yield Term(("abs", v.x), 7)
+        yield Term(mul(v.x, ("abs", v.x)), 4, scalable=False)
+
+
+def _sign(v: Variable) -> Iterator[Term]:
+    if not (v.is_amount or Variable("", -v.values).is_amount):
+        yield Term(("sign", v.x), 4)
+
+
+FAMILIES: dict[str, Callable[[Variable], Iterator[Term]]] = {
+    "sin": _sin,
+    "cos": _cos,
+    "difference": _difference,
+    "wave": _wave,
+    "saturation": _saturation,
+    "hill": _hill,
+    "exp": _exp,
+    "sigmoid": _sigmoid,
+    "power": _power,
+    "log": _log,
+    "abs": _abs,
+    "sign": _sign,
+}
+_FUNCTION_COST = 2.0  # of being a function at all
+_FACTOR_COST = 2.0  # of being multiplied by a variable
+
+
+def functions(variables: Sequence[Variable], families: Sequence[str]) -> Iterator[Term]:
+    """Each family's terms in each variable, alone and times a variable."""
+    moving = [v for v in variables if v.span > 1e-9 * v.size]
+    which = 2 * math.log(len(variables))
+    for v, family in product(moving, families):
+        # Between a handful of values, as with a switch or a setting, no curve can be told from another.
+        if len(np.unique(v.values)) < 5:
+            continue
+        for term in FAMILIES[family](v._replace(others=[o for o in moving if o is not v])):
+            cost = term.cost + _FUNCTION_COST + which
+            yield term._replace(cost=cost)
+            for factor in variables if term.scalable else ():
+                if factor is not v or family in ("sin", "cos", "exp"):
+                    yield term._replace(expr=mul(factor.x, term.expr), cost=cost + _FACTOR_COST + which)

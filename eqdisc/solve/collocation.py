@@ -1,0 +1,110 @@
+"""One implicit step over every interval at once, with its sensitivities.
+
+The step is Hermite–Simpson collocation (Lobatto IIIA): of order four and A-stable. Both ends of every interval are
+unknowns of the fit, so the implicit step needs no iteration of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eqdisc.compiled import kernel
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field
+
+
+class Step(NamedTuple):
+    """To first order, δx[i+1] = miss[i] + transition[i] @ δx[i] + field.sensitivity(points, transfer)[i] @ δparameters."""
+
+    miss: Array  # (n, dim)
+    transition: Array  # (n, dim, dim)
+    points: Array  # (n, 3, width): the start, the middle and the end
+    transfer: Array  # (n, 3, dim, dim)
+
+
+def linearise(field: Field, x: Array, h: Array, context: Array) -> Step:
+    """The steps from x[i] to x[i+1].
+
+    Args:
+        x: Nodes, (n + 1, dim).
+        h: Lengths of the intervals, (n,).
+        context: Points (n, 3, width) at the start, middle and end of each interval; their states are ignored.
+    """
+    n, dim = len(h), x.shape[1]
+    z = context.copy()
+    z[:, 0, :dim], z[:, 2, :dim] = x[:-1], x[1:]
+    f0, j0 = field.jacobian(z[:, 0])
+    f1, j1 = field.jacobian(z[:, 2])
+    z[:, 1, :dim] = 0.5 * (x[:-1] + x[1:]) + (h / 8)[:, None] * (f0 - f1)
+    fm, jm = field.jacobian(z[:, 1])
+    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)))
+    _solve_for_the_end(x, h, f0, fm, f1, j0, jm, j1, step.miss, step.transition, step.transfer)
+    return step
+
+
+@kernel
+def _solve_for_the_end(
+    x: Array,
+    h: Array,
+    f0: Array,
+    fm: Array,
+    f1: Array,
+    j0: Array,
+    jm: Array,
+    j1: Array,
+    miss: Array,
+    transition: Array,
+    transfer: Array,
+) -> None:
+    dim = x.shape[1]
+    # Blocks of columns: the gap's derivatives by the end and by the start, the identity, the middle slope, the gap.
+    m = np.empty((dim, 4 * dim + 1))
+    for i in range(len(h)):
+        sixth, twelfth = h[i] / 6, h[i] * h[i] / 12
+        for r in range(dim):
+            for c in range(dim):
+                early, late, one = 0.0, 0.0, 1.0 if r == c else 0.0
+                for k in range(dim):
+                    early += jm[i, r, k] * j0[i, k, c]
+                    late += jm[i, r, k] * j1[i, k, c]
+                m[r, c] = one - sixth * (j1[i, r, c] + 2 * jm[i, r, c]) + twelfth * late
+                m[r, dim + c] = one + sixth * (j0[i, r, c] + 2 * jm[i, r, c]) + twelfth * early
+                m[r, 2 * dim + c] = sixth * one
+                m[r, 3 * dim + c] = twelfth * jm[i, r, c]
+            m[r, 4 * dim] = x[i, r] - x[i + 1, r] + sixth * (f0[i, r] + 4 * fm[i, r] + f1[i, r])
+        # No pivoting: the matrix is near the identity or dominated by decay, and pivots would depend on the units.
+        for p in range(dim):
+            inverse = 1 / m[p, p]
+            for c in range(p, 4 * dim + 1):
+                m[p, c] *= inverse
+            for r in range(dim):
+                factor = m[r, p]
+                if r != p and factor != 0:
+                    for c in range(p, 4 * dim + 1):
+                        m[r, c] -= factor * m[p, c]
+        for r in range(dim):
+            miss[i, r] = m[r, 4 * dim]
+            for c in range(dim):
+                transition[i, r, c] = m[r, dim + c]
+                transfer[i, 0, r, c] = m[r, 2 * dim + c] + m[r, 3 * dim + c]
+                transfer[i, 1, r, c] = 4 * m[r, 2 * dim + c]
+                transfer[i, 2, r, c] = m[r, 2 * dim + c] - m[r, 3 * dim + c]
+
+
+def local_error(field: Field, step: Step, h: Array) -> Array:
+    """An estimate of each step's error, (n, dim), from a sixth-order formula on the same nodes."""
+    dim, z, h = field.signature.dim, step.points, h[:, None]
+    f0, fm, f1 = (field.rates(z[:, s]) for s in range(3))
+
+    def inside(fraction: float, bend: Array) -> Array:
+        point = z[:, 0] + fraction * (z[:, 2] - z[:, 0])
+        point[:, -1] = z[:, 0, -1]
+        point[:, :dim] += bend
+        return field.rates(point)
+
+    rise = z[:, 2, :dim] - z[:, 0, :dim]
+    early = inside(0.25, h * (9 * f0 - 3 * f1) / 64 - rise * 3 / 32)
+    late = inside(0.75, h * (3 * f0 - 9 * f1) / 64 + rise * 3 / 32)
+    middle = inside(0.5, h * (5 / 24 * (f1 - f0) + 2 / 3 * (early - late)))
+    difference = (7 * (f0 + f1) + 32 * (early + late) + 12 * middle) / 90 - (f0 + 4 * fm + f1) / 6
+    return 1.5 * np.einsum("nrc,nc->nr", step.transfer[:, 1], difference)
