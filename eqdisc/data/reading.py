@@ -109,13 +109,13 @@ def _by_name(option: str, columns: Columns | Mapping[str, str]) -> dict[str, str
 
 def _table(source: Any, position: int, count: int, options: Options) -> Table:
     if isinstance(source, str | os.PathLike):
-        return formats.load(Path(os.path.expanduser(source)), options)  # noqa: PTH111 (Path's raises on ~name)
+        return formats.load(Path(source), options)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         from eqdisc.data.tables.formats.frame import read_frame
 
         return read_frame(f"DataFrame {position + 1}" if count > 1 else "DataFrame", source, options)
     raise InputError(
-        f"A {type(source).__name__} cannot be read. Give a path or a pandas DataFrame; arrays go to eqdisc.Trajectories."
+        f"A {type(source).__name__} cannot be read. Give a path or a pandas DataFrame; arrays go to Trajectories."
     )
 
 

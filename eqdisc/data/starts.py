@@ -79,10 +79,10 @@ def _placed(unit: NDArray[np.float64], half_width: ArrayLike, centre: ArrayLike)
         width, middle = (np.broadcast_to(np.asarray(value, dtype=float), dim) for value in (half_width, centre))
     except (TypeError, ValueError):
         raise InputError(
-            f"Starts: the size {half_width} and centre {centre} do not suit {dim} states. Give one number or {dim}."
+            f"Starts: the size {half_width!s} and centre {centre!s} do not suit {dim} states. Give one number or {dim}."
         ) from None
     if not (np.isfinite([width, middle]).all() and (width > 0).all()):
         raise InputError(
-            f"Starts: the size is {half_width} and the centre {centre}. Give finite numbers, and size > 0."
+            f"Starts: the size is {half_width!s} and the centre {centre!s}. Give finite numbers, and size > 0."
         )
     return middle + width * unit

@@ -247,7 +247,7 @@ def _array(values: Any, place: str) -> Array:
     elif isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
         values = [_array(part, place) for part in values]
     elif isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.where(values.mask, np.nan, values.data)
     elif hasattr(values, "notna") and np.asarray(values).dtype == object:
         values = values.astype(object).where(values.notna(), np.nan)
     try:

@@ -132,8 +132,8 @@ def _check_tokens(tokens: list[_Token]) -> None:
         if kind == "other":
             raise _Refusal(f"{text!r} is not allowed. " + _ADVICE.get(text, "Put a name that holds it in backticks."))
     operators = [text for kind, text in tokens if kind == "operator"]
-    if len(operators) > MAX_OPERATORS:
-        raise _Refusal(f"it has {len(operators):,} operators, and the limit is {MAX_OPERATORS:,}. Shorten it.")
+    if (count := sum(text not in "()" for text in operators)) > MAX_OPERATORS:
+        raise _Refusal(f"it has {count:,} operators, and the limit is {MAX_OPERATORS:,}. Shorten it.")
     if operators.count("(") != operators.count(")"):
         raise _Refusal(f"it has {operators.count('(')} '(' and {operators.count(')')} ')'. Balance the brackets.")
     for left, right in pairwise(tokens):
@@ -182,7 +182,9 @@ def _folded(expr: Expr, *operands: Expr) -> Expr:
         return expr
     with np.errstate(all="ignore"):
         value = float(evaluate(expr, {}))
-    if not math.isfinite(value):
+    # `evaluate` forgives a root of a negative state, but in a written number that is a mistake.
+    root = expr[0] == "sqrt" or (expr[0] == "pow" and expr[2][1] % 1)
+    if not math.isfinite(value) or (root and expr[1][1] < 0):
         raise _Refusal(f"{_short(unparse(expr))} is not a finite real number. Correct it.")
     return num(value)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
@@ -17,6 +17,7 @@ from eqdisc.errors import InputError
 
 SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "day": 86_400, "week": 604_800, "year": 31_557_600}
 _DAY = SECONDS["day"]
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 _DATE = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}[-/]\d\d|\d{8}(?=T)"
@@ -92,9 +93,12 @@ def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_fir
     lowest, highest = float(values.min()), float(values.max())
     if lowest > 1e7 and highest < 2.5 * lowest and (cells := _compact_dates(name, values)):
         return _moments(table, name, cells, day_first)
+    if names.is_day_name(name) and not unit and 20_000 < lowest <= highest < 80_000:
+        table.notes.append(f"Took {quoted(name)} as a spreadsheet's day numbers.")
+        moments = [_SPREADSHEET_EPOCH + timedelta(milliseconds=round(day * _DAY * 1000)) for day in values.tolist()]
+        return _moments(table, name, [str(moment) for moment in moments], day_first)
     if lowest < 1e8 or highest > 1.5 * lowest:
-        serial = names.is_date_name(name) and 20_000 < lowest <= highest < 80_000 and "stamp" not in name.lower()
-        return Times(values, unit=unit or ("day" if serial else ""))
+        return Times(values, unit=unit)
     exact = [Decimal(text) for text in numerals.exact(name)]
     origin = min(exact)
     epochs = {"s": 1e9, "ms": 1e12, "µs": 1e15, "ns": 1e18}

@@ -12,7 +12,7 @@ import numpy as np
 from eqdisc.data.tables import names
 from eqdisc.data.tables.clock import is_moment
 from eqdisc.data.tables.numerals import TWO_READINGS, is_missing, is_number
-from eqdisc.data.tables.table import Table, check_names, check_size, listed, quoted
+from eqdisc.data.tables.table import Table, check_names, check_size, listed, quoted, tidy
 from eqdisc.errors import InputError
 
 Row = tuple[int, list[str]]
@@ -84,7 +84,7 @@ def _shown(cells: list[str]) -> str:
 
 def _no_numbers(source: str) -> InputError:
     return InputError(
-        f"{source}: no rows of numbers were found. Give a header, then a row with the time and the states for each sample."
+        f"{source}: no rows of numbers were found. Give a header, then the time and states of each sample in a row."
     )
 
 
@@ -134,7 +134,7 @@ def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
 
 
 def _titles(cells: list[str], separator: str | None) -> list[str]:
-    titles = [" ".join(cell.split()) for cell in cells]
+    titles = [tidy(cell) for cell in cells]
     if titles[0] in ("#", "%"):
         return titles[1:] if separator == " " else titles
     return [titles[0].lstrip("#% "), *titles[1:]]
@@ -144,16 +144,17 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
     """The row of names and the row of units, among the rows above the data."""
 
     def likeness(row: Row) -> tuple[bool, ...]:
+        """Signs of a header, strongest first. Group names repeat, and a title does not span the numbers."""
         titles = _titles(row[1], separator)
         named = [title for title in titles if title]
         covered = sum(k < len(titles) and bool(titles[k]) for k in numeric)
         return (
             covered >= max(len(numeric) - 1, 2) or covered == len(numeric),
             not all(map(is_value, named[1:])) or any(names.time_rank(title) >= 3 for title in named),
-            not _is_comment(row[1][0]),
             any(names.time_rank(title) >= 3 for title in named),
-            not all(map(names.is_unit, titles)),
+            not _is_comment(row[1][0]),
             len(set(named)) == len(named),
+            not all(map(names.is_unit, titles)),
         )
 
     candidates = [row for row in above[-20:] if sum(map(bool, _titles(row[1], separator))) > 1 or likeness(row)[0]]
@@ -179,7 +180,7 @@ def _even_rows(table: Table, rows: Iterable[Row], width: int, header: list[str])
             # Where only spaces divide cells, a short row does not show which cell it lacks.
             if not words_only and (spilled or (len(cells) < width and table.separator == " ")):
                 raise InputError(
-                    f"{table.source}, {table.row_word} {line}: {len(cells)} cells, where the table has {width} columns. "
+                    f"{table.source}, {table.row_word} {line}: {len(cells)} cells, but the table has {width} columns. "
                     "Name every column, write NA for a missing value, and quote cells that hold the separator."
                 )
             if len(cells) < width and not words_only:

@@ -23,7 +23,8 @@ _DATE = r"time ?stamp|date ?time|date time|date|datum|fecha|unix ?time"
 _RUN = r"run|trajectory|traj|experiment|trial|subject|patient|replicate|rep|batch|series|episode"
 _WITH_UNIT = re.compile(r"(.+?) ?(?:[(\[](.*)[)\]]|/ ?(\w+))")
 _OTHER_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–—1]?|.*[/%°^].*|[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\."
+    r"[(\[].*[)\]]|[-–—1]?|.*[/%°^].*|"
+    r"[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\."
 )
 
 
@@ -53,6 +54,11 @@ def time_rank(name: str) -> int:
 
 def is_date_name(name: str) -> bool:
     return bool(re.fullmatch(_DATE, _parts(name)[0]))
+
+
+def is_day_name(name: str) -> bool:
+    """Whether numbers in such a column count days. Those under `timestamp` may count anything."""
+    return is_date_name(name) and not re.search("stamp|unix", folded(name))
 
 
 def time_unit(name: str, stated: str = "") -> str:

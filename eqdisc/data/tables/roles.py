@@ -8,8 +8,8 @@ import numpy as np
 
 from eqdisc.data.tables import names
 from eqdisc.data.tables.clock import Times, is_clock, is_date, is_moment, read_times
-from eqdisc.data.tables.numerals import Numerals
-from eqdisc.data.tables.table import Options, Table, listed, quoted
+from eqdisc.data.tables.numerals import Numerals, is_missing
+from eqdisc.data.tables.table import Options, Table, listed, quoted, tidy
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 
@@ -63,6 +63,8 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
     table.notes.append(f"Time is {' with '.join(map(quoted, time))}.")
     if run:
         table.notes.append(f"{listed(run)} labels {len(runs):,} run(s).")
+        if lone := [label for label, rows in runs.items() if len(rows) == 1]:
+            table.notes.append(f"Only one row has the label {listed(lone)}. Check for a mistyped label.")
     if roles.states is None:
         states = {name: name for name in free if name not in run and _is_state(table, name, numerals)}
     if not states:
@@ -75,12 +77,13 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
 
 
 def _named_runs(table: Table, free: list[str]) -> list[str]:
-    """Columns named like run labels, but for an `id` that differs on every row."""
+    """Columns named like run labels, but for an empty one and one that differs on every row."""
     return [
         name
         for name in free
         if names.is_run_name(name)
-        and not (names.is_counter_name(name) and len(set(table.columns[name].tolist())) == len(table.lines))
+        and not all(is_missing(str(cell)) for cell in table.columns[name])
+        and not len(set(table.columns[name].tolist())) == len(table.lines) > 1
     ]
 
 
@@ -99,7 +102,7 @@ def _labels(table: Table, name: str) -> list[str]:
     if table.columns[name].dtype.kind != "T":
         cells = [str(cell) for cell in cells]
     # 1, 1.0 and 1.00e+00 are one label, but 1.1 and 1.10 are two.
-    labels = {cell: re.sub(r"^(\d+)[.,]0+(e\+00)?$", r"\1", " ".join(cell.split())) for cell in dict.fromkeys(cells)}
+    labels = {cell: re.sub(r"^(\d+)[.,]0+(e\+00)?$", r"\1", tidy(cell)) for cell in dict.fromkeys(cells)}
     for cell, label in labels.items():
         if label in ("", "nan"):
             raise InputError(
@@ -110,7 +113,7 @@ def _labels(table: Table, name: str) -> list[str]:
 
 
 def _is_counter(table: Table, name: str) -> bool:
-    if name not in table.unnamed and not names.is_counter_name(name):
+    if name not in table.unnamed and not names.is_counter_name(name) and not names.is_run_name(name):
         return False
     cells = [str(cell).strip().removesuffix(".0") for cell in table.columns[name].tolist()]
     return all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells)
@@ -149,7 +152,7 @@ def _with_partner(table: Table, name: str, free: list[str]) -> list[str]:
 
 
 def _can_label(table: Table, name: str) -> bool:
-    labels = {cell.strip() for cell in table.columns[name].tolist()}
+    labels = set(map(tidy, set(table.columns[name].tolist())))
     return "" not in labels and 2 * len(labels) <= len(table.lines)
 
 

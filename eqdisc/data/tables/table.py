@@ -1,6 +1,7 @@
 """`Table`: named columns as a source holds them, before any is known to be time, label or state."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -88,6 +89,12 @@ def check_size(source: str, rows: int, columns: int) -> None:
 
 def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def tidy(text: str) -> str:
+    """A name or label without the differences that nobody can see: spacing, control codes, how accents are stored."""
+    visible = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]", "", text)
+    return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
 def quoted(text: str) -> str:

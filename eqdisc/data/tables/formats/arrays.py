@@ -38,7 +38,7 @@ def table_from_arrays(source: str, arrays: Mapping[str, Any]) -> Table:
 
     blocks = {name: block for name in sized if (block := _block(sized[name], lengths, bool(count))) is not None}
     for name in sized.keys() - blocks.keys():
-        if _is_list(sized[name]) or np.ndim(sized[name]) > 1 and np.size(sized[name]) > sum(lengths):
+        if _is_list(sized[name]) or (np.ndim(sized[name]) > 1 and np.size(sized[name]) > sum(lengths)):
             raise InputError(
                 f"{source}: {quoted(name)} does not match the {lengths[0]} samples of {quoted(time)}. "
                 "Save it as (time, dim) or (trajectory, time, dim), or remove it."

@@ -6,16 +6,19 @@ from python_calamine import CalamineWorkbook
 
 from eqdisc.data.tables.formats.binary import decoding
 from eqdisc.data.tables.layout import Row, cell_text, is_value, table_from_rows
-from eqdisc.data.tables.table import Options, Table, listed, quoted
+from eqdisc.data.tables.table import Options, Table, check_size, listed, quoted
 from eqdisc.errors import InputError
 
 
 def load(path: Path, options: Options) -> Table:
-    with decoding(path, "a workbook"), CalamineWorkbook.from_path(path) as book:
+    with decoding(path, "a workbook"), CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
         titles = book.sheet_names
         sheets = {}
         for title in titles if options.sheet is None else [_chosen(path, titles, options.sheet)]:
-            cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_name(title)
+            last_row, last_column = sheet.end or (0, 0)
+            check_size(str(path), last_row + 1, last_column + 1)
+            cells = sheet.to_python(skip_empty_area=False)
             sheets[title] = [(k + 1, [cell_text(cell, options.decimal) for cell in row]) for k, row in enumerate(cells)]
     tables = [title for title, rows in sheets.items() if _holds_data(rows)]
     if len(tables) > 1:

@@ -1,7 +1,6 @@
 """Delimited text: CSV, TSV and columns aligned with spaces."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,18 +14,18 @@ from eqdisc.data.tables.layout import Row, is_value, table_from_rows
 from eqdisc.data.tables.table import Options, Table
 from eqdisc.errors import InputError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # In order of preference, when two split a file equally well.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_LINE = re.compile(r"[^\r\n]+\r?\n?|\r\n?|\n")
 
 
 def load(path: Path, options: Options) -> Table:
-    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # A one-byte sample leaves the choice to what decodes. Judged as prose, UTF-8 with − or Δ loses to Windows-1252.
+    decoded = charset_normalizer.from_bytes(path.read_bytes(), steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
     if decoded is None:
         raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV (UTF-8) or Excel.")
-    return read_text(str(path), str(decoded), options)
-
-
-def read_text(source: str, text: str, options: Options) -> Table:
+    source, text = str(path), str(decoded)
     separator = options.separator or max(_SEPARATORS, key=lambda mark: _merit(text[:50_000], mark))
     table = table_from_rows(source, _rows(source, text, separator), separator=separator)
     if not options.separator and separator != ",":
@@ -35,7 +34,7 @@ def read_text(source: str, text: str, options: Options) -> Table:
 
 
 def _rows(source: str, text: str, separator: str) -> Iterator[Row]:
-    lines: Iterator[str] = io.StringIO(text, newline=None)
+    lines: Iterator[str] = (match[0] for match in _LINE.finditer(text))
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     # Without `strict`, a quote that is never closed would swallow the rest of the file unnoticed.
@@ -52,8 +51,8 @@ def _rows(source: str, text: str, separator: str) -> Iterator[Row]:
         raise InputError(f"{source}, line {line}: {found}. Check the quotation marks there.") from None
 
 
-def _merit(sample: str, separator: str) -> tuple[bool, float]:
-    """Whether the separator gives a header as wide as the data, and how many digits it leaves inside valid values."""
+def _merit(sample: str, separator: str) -> tuple[bool, float, int]:
+    """Whether the separator gives a header as wide as the data; the digits it leaves in valid values; that width."""
     digits, widest_text = 0, 0
     widths: Counter[int] = Counter()
     # The sample may end inside a quoted cell, and a wrong separator may trip over quotes.
@@ -66,4 +65,5 @@ def _merit(sample: str, separator: str) -> tuple[bool, float]:
                 digits += len(re.findall(r"\d", "".join(values)))
                 widths[len(cells) - (not cells[-1].strip())] += 1
     # Spaces also stand inside cells, as in "batch 1", so they must do clearly better to win.
-    return bool(widths) and widest_text >= widths.most_common(1)[0][0], digits / (2 if separator == " " else 1)
+    weight = 0.5 if separator == " " else 1
+    return bool(widths) and widest_text >= widths.most_common(1)[0][0], weight * digits, widest_text

@@ -1,0 +1,79 @@
+"""Fuzz the table reader: only a one-line InputError may come out.
+
+pip install atheris
+python scripts/fuzz/tables.py -max_total_time=600 -artifact_prefix=outputs/
+"""
+
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["eqdisc"]):
+    import eqdisc.data.tables.formats.text  # noqa: F401 (imported here so that it is instrumented)
+    from eqdisc.data.reading import read
+    from eqdisc.errors import InputError
+
+# Half of the inputs are tables built from whole cells, since random bytes seldom get past the search for a header.
+CELLS = [
+    *(
+        "time",
+        "t",
+        "T",
+        "date",
+        "run",
+        "id",
+        "x",
+        "y",
+        "u",
+        "index",
+        "variable",
+        "Time (s)",
+        "t [mm:ss]",
+        "(kg)",
+        "Total",
+    ),
+    *("", " ", "NA", "#N/A", "#", "# note", "```", '"', '"a,b"', "a", "b", "5 kg", "inf", "1e308", "-1e308", "1e-320"),
+    *("0", "1", "2", "3", "4", "5", "0.5", "1,5", "1.200", "1,200", "1 200", "(3)", "3-", "−2", "１２", "1_0", "1D3"),
+    *(
+        "1700000000",
+        "1700000001.5",
+        "1700000000000000001",
+        "20240131",
+        "20240231",
+        "2024-01-31",
+        "2024-02-01",
+        "2024-02",
+    ),
+    *("01/02/2024", "13/02/24", "1.2.2024", "3 Feb 2024", "0001-01-01", "2024-01-31T10:00:00.5+01:00", "23:59", "0:01"),
+    *("1:02.5", "12:00:01 AM", "2024-01-31 25:00"),
+]
+OPTIONS = [{}, {}, {}, {"inputs": "u"}, {"decimal": ","}, {"day_first": True}, {"time": "x"}, {"run": "y"}]
+OPTIONS += [{"inputs": "u", "between": "linear"}, {"states": {"z": "x"}}, {"separator": " "}, {"time_unit": "ms"}]
+
+
+def content(data: bytes) -> bytes:
+    if data[1] < 128:
+        return data[2:]
+    separator, width = ",;\t |"[data[1] % 5], 1 + data[1] // 5 % 4
+    cells = ["\n" if byte == 255 else CELLS[byte % len(CELLS)] for byte in data[2:]]
+    return "\n".join(separator.join(cells[k : k + width]) for k in range(0, len(cells), width)).encode()
+
+
+def check(path: Path, data: bytes) -> None:
+    if len(data) < 2:
+        return
+    path.write_bytes(content(data))
+    try:
+        repr(read(path, **OPTIONS[data[0] % len(OPTIONS)]))
+    except InputError as error:
+        assert "\n" not in str(error)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("error")
+    with tempfile.TemporaryDirectory() as folder:
+        atheris.Setup(sys.argv, lambda data: check(Path(folder) / "table.csv", data))
+        atheris.Fuzz()
