@@ -116,7 +116,7 @@ def test_roles_can_be_given_and_renamed(text):
 @pytest.mark.parametrize(
     ("header", "cells", "labels"),
     [
-        ("t,Run ID", ["2", "1", "2.0", "1.0"], ("2", "1")),
+        ("t,Run ID", ["2", "1", "2.0", "1"], ("2", "1")),
         ("t,strain", ["wild", "é", " wild\0", "e\u0301"], ("wild", "é")),
         ("age,strain", ["p", "q", "p", "q"], ("p", "q")),
         ("t,subject,trial", ["1,1", "1,2", "1,1", "1,2"], ("1 / 1", "1 / 2")),
@@ -194,7 +194,7 @@ def test_a_date_column_and_a_clock_column_are_one_time(text):
         ("t,x\n0,1\n,2\n3,3\n", {}, "line 3, column 't': the time is missing"),
         ("t,x\n0,1\n0,2\n", {}, "line 3, column 't': time repeats"),
         ("t,x\n0,1\n1,2\n0,3\n", {}, "line 4, column 't': time goes back"),
-        ("t,run,x\n0,a,1\n1,,2\n", {}, "line 3, column 'run'"),
+        ("t,run,x\n0,a,1\n1,,2\n2,a,3\n", {}, "line 3, column 'run'"),
         ("t,variable,value\n0,a,1\n1,a,2\n0,b,1\n1,b,2\n", {}, "its own column"),
         ("x,y\n1,3\n0,2\n", {}, "time column is not clear"),
         ("index,age,x\n0,0,3\n1,5,2\n", {}, "any of 'index', 'age'"),

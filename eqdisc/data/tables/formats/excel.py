@@ -11,11 +11,11 @@ from eqdisc.errors import InputError
 
 
 def load(path: Path, options: Options) -> Table:
-    with decoding(path, "a workbook"), CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with decoding(path, "a workbook"), CalamineWorkbook.from_path(path) as book:
         titles = book.sheet_names
         sheets = {}
         for title in titles if options.sheet is None else [_chosen(path, titles, options.sheet)]:
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             last_row, last_column = sheet.end or (0, 0)
             check_size(str(path), last_row + 1, last_column + 1)
             cells = sheet.to_python(skip_empty_area=False)
