@@ -173,7 +173,7 @@ def test_dates_clocks_and_epochs(text, cells, options, t, unit):
 
 
 def test_a_date_column_and_a_clock_column_are_one_time(text):
-    data = read(text("Date Time x\n2024-01-01 23:00 1\n2024-01-03 01:00 2\n"), time_unit="h")
+    data = read(text("Date Time day x\n2024-01-01 23:00 1 1\n2024-01-03 01:00 3 2\n"), time_unit="h")
     assert (data.names, lists(data.t)) == (("x",), [[0, 26]])
 
 
@@ -198,6 +198,7 @@ def test_a_date_column_and_a_clock_column_are_one_time(text):
         ("t,variable,value\n0,a,1\n1,a,2\n0,b,1\n1,b,2\n", {}, "its own column"),
         ("x,y\n1,3\n0,2\n", {}, "time column is not clear"),
         ("index,age,x\n0,0,3\n1,5,2\n", {}, "any of 'index', 'age'"),
+        ("time,0,1,2\nx,1,2,3\n", {}, "Transpose"),
         ("t,x,x\n0,1,2\n", {}, "2 columns are called 'x'"),
         ("t,x\n0,1,5\n1,2,5\n", {}, "line 2: 3 cells"),
         ("t x y\n0 1 2\n1 3\n", {}, "line 3: 2 cells"),

@@ -97,14 +97,14 @@ def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_fir
         table.notes.append(f"Took {quoted(name)} as a spreadsheet's day numbers.")
         moments = [_SPREADSHEET_EPOCH + timedelta(milliseconds=round(day * _DAY * 1000)) for day in values.tolist()]
         return _moments(table, name, [str(moment) for moment in moments], day_first)
-    if lowest < 1e8 or highest > 1.5 * lowest:
+    if lowest < 1e8 or highest > 1.1 * lowest:
         return Times(values, unit=unit)
     exact = [Decimal(text) for text in numerals.exact(name)]
     origin = min(exact)
     epochs = {"s": 1e9, "ms": 1e12, "µs": 1e15, "ns": 1e18}
     if not unit and (unit := next((key for key, size in epochs.items() if size <= lowest < 2.5 * size), "")):
         table.notes.append(f"Took {quoted(name)} as Unix time in {unit}, from its size.")
-    return Times(np.array([float(time - origin) for time in exact]), "number", unit, origin, str(origin))
+    return Times(np.array([float(time - origin) for time in exact]), "number", unit, origin, f"{origin:f}")
 
 
 def _compact_dates(name: str, values: Array) -> list[str]:

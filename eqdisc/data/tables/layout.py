@@ -46,6 +46,8 @@ def table_from_rows(source: str, rows: Iterable[Row], *, row_word: str = "line",
     filled = (row for row in rows if "".join(row[1]).strip())
     head = _head(source, filled)
     start, numeric = _first_data_row(source, head)
+    if all(names.time_rank(row[0]) < 3 for _, row in head[:start]) and names.time_rank(head[start][1][0]) >= 3:
+        raise InputError(f"{source}, {row_word} {head[start][0]}: time runs along a row. Transpose the table.")
     header, units = _header(head[:start], numeric, separator)
     table = Table(source, {}, np.empty(0), row_word, separator=separator)
 

@@ -52,13 +52,14 @@ def time_rank(name: str) -> int:
     return int(stem == "t" and not unit)
 
 
-def is_date_name(name: str) -> bool:
-    return bool(re.fullmatch(_DATE, _parts(name)[0]))
+def is_second_time(name: str, *, beside_dates: bool) -> bool:
+    """Whether a column that was not chosen as the time is one all the same. Beside `time`, a `t` is a state."""
+    return time_rank(name) in (3, 5) or (beside_dates and time_rank(name) == 2)
 
 
 def is_day_name(name: str) -> bool:
     """Whether numbers in such a column count days. Those under `timestamp` may count anything."""
-    return is_date_name(name) and not re.search("stamp|unix", folded(name))
+    return time_rank(name) == 3 and not re.search("stamp|unix", folded(name))
 
 
 def time_unit(name: str, stated: str = "") -> str:

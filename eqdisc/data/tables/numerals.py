@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +35,7 @@ MISSING = frozenset(
     }
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
+_USUAL_MISSING = ("", "NA")
 
 
 def _numeral(mark: str, groups: str) -> str:
@@ -128,15 +130,14 @@ class Numerals:
         if mark == "," and (note := "Read ',' as the decimal mark.") not in self.table.notes:
             self.table.notes.append(note)
         other, grouped = "," if mark == "." else ".", False
+        # float() settles nearly every column many times faster than the full rules, but it also takes 1_0.
+        joined = "".join(cells)
+        if other not in joined and "_" not in joined:
+            plain = (cell.replace(",", ".") for cell in cells) if mark == "," else cells
+            with suppress(ValueError):
+                return np.array([math.nan if cell in _USUAL_MISSING else float(cell) for cell in plain])
         values = np.empty(len(cells))
         for row, cell in enumerate(cells):
-            # float() settles nearly every cell many times faster than the full rules, but it also takes 1_0.
-            if other not in cell and "_" not in cell:
-                try:
-                    values[row] = float(cell.replace(",", ".")) if cell else math.nan
-                    continue
-                except ValueError:
-                    pass
             text = numeral(cell, mark)
             if text is None:
                 raise self._not_a_number(row, name, mark)
@@ -174,10 +175,10 @@ class Numerals:
 
 
 def _proven_mark(column: np.ndarray) -> str | None:
-    """The decimal mark of the first cell that is a number under one mark only."""
+    """The decimal mark of the first cell that is a number under one mark only. Text ends the search."""
     for cell in column:
         if ("." in cell or "," in cell) and not TWO_READINGS.fullmatch(cell):
             marks = [mark for mark in ".," if numeral(cell, mark)]
-            if len(marks) == 1:
-                return marks[0]
+            if len(marks) < 2:
+                return marks[0] if marks else None
     return None

@@ -66,7 +66,7 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         if lone := [label for label, rows in runs.items() if len(rows) == 1]:
             table.notes.append(f"Only one row has the label {listed(lone)}. Check for a mistyped label.")
     if roles.states is None:
-        states = {name: name for name in free if name not in run and _is_state(table, name, numerals)}
+        states = {name: name for name in free if name not in run and _is_state(table, name, times, numerals)}
     if not states:
         raise InputError(
             f"{table.source}: no column of numbers is left as a state, among {listed(table.columns)}. "
@@ -133,9 +133,9 @@ def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) 
         name for name in numeric if any(_first_fall(Times(numerals.values(name)), way) is None for way in labellings)
     ]
     if named in rising and names.time_rank(named):
-        return named
+        rising = [named]
     if len(rising) == 1 or (rising and rising[0] == numeric[0] and not _is_counter(table, rising[0])):
-        table.notes.append(f"No column is named as time; {quoted(rising[0])} increases. Set time= if that is wrong.")
+        table.notes.append(f"Took {quoted(rising[0])} as time, since it increases. Set time= if that is wrong.")
         return rising[0]
     found = (
         f"any of {listed(rising)} could be" if rising else f"none of {listed(table.columns)} is named so or increases"
@@ -196,7 +196,7 @@ def _check_order(table: Table, name: str, times: Times, runs: Runs) -> None:
     )
 
 
-def _is_state(table: Table, name: str, numerals: Numerals) -> bool:
+def _is_state(table: Table, name: str, times: Times, numerals: Numerals) -> bool:
     if numerals.is_text(name):
         numerals.check_no_units(name)
         reason = "holds text"
@@ -204,7 +204,7 @@ def _is_state(table: Table, name: str, numerals: Numerals) -> bool:
         reason = "numbers the rows"
     elif name in table.unnamed:
         reason = "has no name"
-    elif names.time_rank(name) == 5 or names.is_date_name(name):
+    elif names.is_second_time(name, beside_dates=times.kind == "date"):
         reason = "is a second time column"
     else:
         return True
