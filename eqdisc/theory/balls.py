@@ -13,8 +13,8 @@ from eqdisc.data.trajectories import Array
 from eqdisc.theory.windows import Indices, Windows
 
 _PER_DURATION = 4
-_CANDIDATES = 64
-_ITERATIONS = 15
+_CHEAPEST, _SPREAD, _THINNING = 48, 16, 16
+_PIVOTS, _ITERATIONS = 2, 7
 
 
 class Balls(NamedTuple):
@@ -39,16 +39,31 @@ def ball_first(windows: Windows, z: Array, which: Indices) -> Balls:
     return Balls(windows.slope[which], windows.slope_noise[which] + windows.steps.lipschitz * windows.reach(z, which))
 
 
-def window_costs(windows: Windows, z: Array, which: Indices, *, curvature: float) -> Array:
+def window_costs(windows: Windows, z: Array, which: Indices, *, curvature: float, sharp: bool = True) -> Array:
     """How far each window's slope can be from the value at its mean of f's tangent plane at z, (point, k)."""
-    return windows.floor[which] + curvature / 2 * windows.reach(z, which) ** 2
+    return windows.floor(which, sharp=sharp) + curvature / 2 * windows.reach(z, which) ** 2
 
 
-def ball_second(windows: Windows, z: Array, which: Indices, weights: Array, *, curvature: float) -> Balls:
-    """Theorem B: one ball for each point, from `weights` (point, k) on its windows. They are rescaled to sum to 1."""
+def ball_second(
+    windows: Windows,
+    z: Array,
+    which: Indices,
+    weights: Array,
+    *,
+    curvature: float,
+    pivot: Array | None = None,
+    sharp: bool = True,
+) -> Balls:
+    """Theorem B: one ball for each point, from `weights` (point, k) on its windows. They are rescaled to sum to 1.
+
+    `pivot` (point, dim) is where f is replaced by its tangent plane; by default at z.
+    """
+    pivot = z if pivot is None else pivot
     weights = weights / weights.sum(axis=1, keepdims=True)
     drift = np.linalg.norm(weights[:, None] @ (windows.mean[which] - z[:, None]), axis=2)
-    spent = (np.abs(weights) * window_costs(windows, z, which, curvature=curvature)).sum(axis=1, keepdims=True)
+    costs = window_costs(windows, pivot, which, curvature=curvature, sharp=sharp)
+    spent = (np.abs(weights) * costs).sum(axis=1, keepdims=True)
+    spent += curvature / 2 * ((z - pivot) ** 2).sum(axis=1, keepdims=True)
     return Balls(weights[:, None] @ windows.slope[which], spent + windows.steps.lipschitz * drift)
 
 
@@ -68,19 +83,30 @@ class BallFinder:
         near = np.hstack([members[_nearest(tree, z, _PER_DURATION)] for members, tree in self._by_duration])
         found = [ball_first(windows, z, near)]
         if self.curvature is not None:
-            which = _nearest(self._by_cost, z, _CANDIDATES)
-            costs = window_costs(windows, z, which, curvature=self.curvature)
-            pulls = [windows.steps.lipschitz * (windows.mean[which] - z[:, None])]
-            choices = [_cheapest_weights(costs, pulls, self.pad)]
-            if values is not None:
-                choices.append(_cheapest_weights(costs, [*pulls, windows.slope[which] - values[:, None]], self.pad))
-            found += [ball_second(windows, z, which, weights, curvature=self.curvature) for weights in choices]
+            found += self._combined(z, values, self.curvature)
         elif values is not None:
             # An affine combination of balls that all contain f(z) contains it too.
             centres, radii = found[0]
             weights = _cheapest_weights(radii, [centres - values[:, None]], self.pad)
             found.append(Balls(weights[:, None] @ centres, (np.abs(weights) * radii).sum(axis=1, keepdims=True)))
         return Balls(np.hstack([b.centre for b in found]), np.hstack([b.radius for b in found]) + self.pad)
+
+    def _combined(self, z: Array, values: Array | None, curvature: float) -> list[Balls]:
+        windows = self.windows
+        which = np.hstack([members[_nearest(tree, z, count)] for members, tree, count in self._by_cost])
+        offsets = windows.mean[which] - z[:, None]
+        pulls = [windows.steps.lipschitz * offsets]
+        passes = [pulls] * _PIVOTS + ([] if values is None else [[*pulls, windows.slope[which] - values[:, None]]])
+        found, pivot, weights = [], z, None
+        for pulls in passes:
+            weights = _cheapest_weights(
+                window_costs(windows, pivot, which, curvature=curvature), pulls, self.pad, weights
+            )
+            # The centre of mass of the windows and z minimises the second-order terms: a gain at the data's edge.
+            sizes = np.abs(weights)
+            pivot = z + (sizes[:, None] @ offsets)[:, 0] / (1 + sizes.sum(axis=1, keepdims=True))
+            found.append(ball_second(windows, z, which, weights, curvature=curvature, pivot=pivot))
+        return found
 
     @cached_property
     def _by_duration(self) -> list[tuple[Indices, KDTree]]:
@@ -92,20 +118,27 @@ class BallFinder:
         return [(members, KDTree(keys[members])) for members in groups]
 
     @cached_property
-    def _by_cost(self) -> KDTree:
+    def _by_cost(self) -> list[tuple[Indices, KDTree, int]]:
         # But for a cross term, a window's cost is M/2 times the squared distance from (z, 0) to this key.
         windows = self.windows
         extent = float(np.linalg.norm(np.ptp(windows.mean, axis=0))) or 1.0
         M = max(self.curvature or 0.0, 0.1 * windows.steps.lipschitz / extent)
-        height = np.sqrt((np.sqrt(windows.variance) + windows.stray) ** 2 + 2 * windows.floor / M)
-        return KDTree(np.column_stack([windows.mean, height]))
+        every = np.arange(len(windows))
+        height = np.sqrt((np.sqrt(windows.variance) + windows.stray) ** 2 + 2 * windows.floor(every, sharp=True) / M)
+        keys = np.column_stack([windows.mean, height])
+        # Near a slow curve all the cheapest windows lie on it, and say nothing of the directions across it.
+        # So some candidates come from a thinned set: the cheapest window in each cell of a coarse grid.
+        cell = extent / (len(windows) / _THINNING) ** (1 / windows.mean.shape[1])
+        order = np.argsort(height)
+        thinned = order[np.unique(np.floor(windows.mean[order] / cell), axis=0, return_index=True)[1]]
+        return [(every, KDTree(keys), _CHEAPEST), (thinned, KDTree(keys[thinned]), _SPREAD)]
 
 
 def _nearest(tree: KDTree, z: Array, k: int) -> Indices:
     return tree.query(np.column_stack([z, np.zeros(len(z))]), k=min(k, tree.n))[1].reshape(len(z), -1)
 
 
-def _cheapest_weights(costs: Array, pulls: list[Array], pad: float) -> Array:
+def _cheapest_weights(costs: Array, pulls: list[Array], pad: float, start: Array | None = None) -> Array:
     """Weights λ (point, k) that sum to 1 and nearly minimise Σ cost·|λ| + Σ over pulls of ‖Σ λ·pull‖.
 
     Each pull is (point, k, dim). Reweighted least squares replaces each norm by a parabola that touches it.
@@ -118,17 +151,23 @@ def _cheapest_weights(costs: Array, pulls: list[Array], pad: float) -> Array:
     columns, size = np.ascontiguousarray(rows.transpose(0, 2, 1)), rows.shape[1]
     slack, wanted = np.arange(1, size), np.eye(size)[:, :1]
 
-    ease, slack_ease = costs**-4, np.ones((n, size - 1))
+    # Weights that earlier passes drove to zero get a new chance.
+    sizes = costs**-2 if start is None else np.abs(start) + 1e-2 * costs**-2
+    sizes /= sizes.sum(axis=1, keepdims=True)
+    slack_ease = np.full((n, size - 1), 0.1)
     best, least = np.eye(k)[costs.argmin(axis=1)], np.full(n, np.inf)
     for _ in range(_ITERATIONS):
+        ease = sizes / costs
         normal = (rows * ease[:, None]) @ columns
         normal[:, slack, slack] = normal[:, slack, slack] * (1 + 1e-12) + slack_ease
         weights = ease * (columns @ np.linalg.solve(normal, wanted))[..., 0]
         weights /= weights.sum(axis=1, keepdims=True)
-        left = np.linalg.norm((rows[:, 1:] @ weights[..., None]).reshape(n, len(pulls), -1), axis=2)
-        sizes = np.abs(weights)
-        value = np.einsum("nk,nk->n", sizes, costs) + left.sum(axis=1)
+        left = (rows[:, 1:] @ weights[..., None]).reshape(n, len(pulls), -1)
+        left, new_sizes = np.sqrt(np.einsum("npd,npd->np", left, left)), np.abs(weights) + 1e-9
+        value = np.einsum("nk,nk->n", new_sizes, costs) + left.sum(axis=1)
         better = value < least
         best[better], least[better] = weights[better], value[better]
-        ease, slack_ease = (sizes + 1e-9) / costs, np.repeat(left + 1e-6, pulls[0].shape[2], axis=1)
+        # Each step multiplies a weight by a factor. Applying it twice, within limits, converges sooner.
+        sizes = new_sizes * np.clip(new_sizes / sizes, 0.5, 2)
+        slack_ease = np.repeat(left + 1e-6, pulls[0].shape[2], axis=1)
     return best

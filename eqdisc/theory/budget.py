@@ -62,9 +62,10 @@ class Budget:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Budget":
         """The inverse of `dataclasses.asdict`."""
-        fields = {name: float(value) if name.startswith(("E_", "bound")) else value for name, value in saved.items()}
-        assumptions = {name: Assumption.from_dict(entry) for name, entry in saved["assumptions"].items()}
-        return cls(**{**fields, "assumptions": assumptions})
+        # float() also reads "inf", which is how strict JSON has to hold an infinite term.
+        fields: dict[str, Any] = {key: float(v) if key.startswith(("E_", "bound")) else v for key, v in saved.items()}
+        fields["assumptions"] = {name: Assumption.from_dict(entry) for name, entry in saved["assumptions"].items()}
+        return cls(**fields)
 
 
 class _Design(NamedTuple):

@@ -23,6 +23,7 @@ from eqdisc.theory.windows import Steps, Windows
 
 _BATCH = 512
 _PROBES = 512
+_FEW_STEPS = 2000  # below this the linear programmes can afford twice the windows
 
 
 def certify(
@@ -163,9 +164,8 @@ class Certificate:
             raise InputError(f"library={library!r} is one text. Give a list with one entry for each term.")
         given = getattr(self._source, "library", ()) if library is None else library
         terms = [parse(term, self.names) if isinstance(term, str) else term for term in given]
-        return coefficient_intervals(
-            Windows.of(self._steps), terms, self.names, curvature=self.curvature, rounds=rounds
-        )
+        windows = Windows.of(self._steps, fine=len(self._steps.h) < _FEW_STEPS)
+        return coefficient_intervals(windows, terms, self.names, curvature=self.curvature, rounds=rounds)
 
     def _points(self, points: ArrayLike) -> Array:
         z, dim = np.atleast_2d(np.asarray(points, dtype=float)), len(self.names)

@@ -6,6 +6,7 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.expression import Expr, walk
+from eqdisc.theory.hypotheses import Mask
 
 Interval = tuple[Array, Array]
 
@@ -26,7 +27,7 @@ def enclose(expr: Expr, box: Mapping[str, Interval]) -> Interval:
     return np.where(undefined, -np.inf, low), np.where(undefined, np.inf, high)
 
 
-def switches(expr: Expr, box: Mapping[str, Interval], function: str) -> Array:
+def switches(expr: Expr, box: Mapping[str, Interval], function: str) -> Mask:
     """For each box, whether the argument of some `function` (abs or sign) in `expr` may be 0."""
     found = np.zeros_like(next(iter(box.values()))[0], dtype=bool)
     for node in walk(expr):
@@ -62,7 +63,7 @@ def _apply(expr: Expr, a: Interval, b: Interval | None = None) -> Interval:
     )
 
 
-def _passes(a: Interval, point: float, period: float) -> Array:
+def _passes(a: Interval, point: float, period: float) -> Mask:
     return np.floor((a[1] - point) / period) >= np.ceil((a[0] - point) / period)
 
 

@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
+
+Mask = NDArray[np.bool_]
 
 
 def positive(result: str, **values: float) -> None:

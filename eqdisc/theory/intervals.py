@@ -9,7 +9,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.expression import ZERO, Expr, derivative, evaluate, variables
 from eqdisc.theory.enclosure import Interval, enclose, switches
-from eqdisc.theory.hypotheses import counting
+from eqdisc.theory.hypotheses import Mask, counting
 from eqdisc.theory.polytope import coordinate_ranges
 from eqdisc.theory.windows import Windows
 
@@ -30,7 +30,7 @@ class CoefficientIntervals:
     refuted: bool
 
     @property
-    def present(self) -> Array:
+    def present(self) -> Mask:
         """Which terms are proved to be there, (term, state). A term is never proved absent, only small."""
         return (self.low > 0) | (self.high < 0)
 

@@ -59,7 +59,9 @@ class Design:
             return _axis_starts(np.array(self.region))
         if self.starts > MAX_STARTS:
             raise InputError(f"{self.method} asks for {_count(self.starts)} starts, too many to list. Use plan.best.")
-        axes = [np.linspace(low, high, n) for (low, high), n in zip(self.region, self.per_axis, strict=True)]
+        axes: list[Array] = [
+            np.linspace(low, high, n) for (low, high), n in zip(self.region, self.per_axis, strict=True)
+        ]
         return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
     def times(self) -> Array:

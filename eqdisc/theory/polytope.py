@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import LinearConstraint, milp
 
 from eqdisc.data.trajectories import Array
+from eqdisc.theory.hypotheses import Mask
 
 _TOLERANCE = 1e-6  # ten times that of HiGHS, in units of a constraint's own width
 _ADDED = 12
@@ -32,7 +33,7 @@ def coordinate_ranges(A: Array, b: Array, width: Array) -> Array | None:
     if rank == 0:
         return ranges if np.abs(b).max() <= limit else None
 
-    def least(cost: Array, active: Array) -> float | None:
+    def least(cost: Array, active: Mask) -> float | None:
         for _ in range(_MOST_SOLVES):
             constraint = LinearConstraint(rows[active], residual[active] - limit, residual[active] + limit)
             found = milp(cost, constraints=constraint, bounds=(-limit, limit), options={"presolve": False})

@@ -1,7 +1,6 @@
 """What short stretches of noisy samples prove about the true curves, given a noise bound η and a Lipschitz constant."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +71,7 @@ class Windows:
         slope, slope_noise: s, the chord's velocity, (window, dim), and ν, the most that noise adds to it.
         mean, variance: m and σ², the mean position and the spread of the polyline through the samples.
         stray: p, a bound on the rms distance between that polyline and the true curve.
+        shift: A bound on the distance between their mean positions, which is less than p.
     """
 
     def __init__(self, steps: Steps, first: Indices, count: Indices):
@@ -91,6 +91,8 @@ class Windows:
         self.variance = (between + self.total(h * (chords**2).sum(axis=1) / 12)) / self.duration
         sag = steps.lipschitz * steps.speed() * h**2
         self.stray = eta + np.sqrt(self.total(h * sag**2 / 120) / self.duration)
+        # The mean weighs x'' most in mid-step, where the speed is nearer to the chord's than V allows for.
+        self.shift = eta + self.total(h * sag * (1 - steps.lipschitz * h / 5) / 12) / self.duration
 
     @classmethod
     def of(cls, steps: Steps, *, fine: bool = False) -> "Windows":
@@ -112,10 +114,9 @@ class Windows:
         """The sum over each window of `values`, (step, ...)."""
         return np.add.reduceat(values[self._members], self._offsets, axis=0)
 
-    @cached_property
-    def floor(self) -> Array:
-        """ν + L·p: the part of a window's radius that does not depend on where it is used."""
-        return self.slope_noise + self.steps.lipschitz * self.stray
+    def floor(self, which: Indices, *, sharp: bool) -> Array:
+        """ν + L·p, or with `sharp` ν + L·shift: the part of a window's cost that is the same wherever it is used."""
+        return self.slope_noise[which] + self.steps.lipschitz * (self.shift if sharp else self.stray)[which]
 
     def reach(self, z: Array, which: Indices) -> Array:
         """R: a bound on the rms distance from each point z (point, dim) to the curves of its windows (point, k)."""
