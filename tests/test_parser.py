@@ -93,6 +93,12 @@ def test_a_long_sum_can_be_evaluated_differentiated_and_reread():
     assert evaluate(parse(unparse(expr)), VALUES) == pytest.approx(500_500 * X)
 
 
+@pytest.mark.parametrize("terms", [65, 127, 128])
+def test_a_regrouped_sum_is_reread_to_rounding(terms):
+    expr = parse("+".join("x" * terms))
+    assert evaluate(parse(unparse(expr)), VALUES) == pytest.approx(terms * X, rel=terms * 2**-53)
+
+
 @pytest.mark.parametrize(
     "text", ["-0.3*x - y/2", "x - (y + 1)", "(-x)**2 - x**2", "-(x + y)*x", "x/(2*y)", "(x**y)**2"]
 )

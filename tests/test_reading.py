@@ -50,6 +50,8 @@ SAVED = {
     "typographic minus": PLAIN.replace("-", "−"),
     "title": "Growth, second try\n\n" + PLAIN,
     "metadata": "sep=,\nDate,2024-01-01\nRate,100\nGain,3\nChannels,2\nOffset,0\n\n" + PLAIN,
+    "details above a weak time name": "Date,2024-01-01\nRate,100\n\nday,a,b\n" + ROWS,
+    "exponents with commas": "time a b\n0 1,2005e3 -2\n0,5 1,300e3 -0,25\n1 1400,125 3",
     "units": "time,a,b\nhours,mg/L,-\n" + ROWS,
     "group names": "Setup,Measured,Derived\n" + PLAIN,
     "comments": "time,a,b\n# one, two, three\n" + ROWS.replace("\n", "\n# 0.2,1,1\n", 1),
@@ -88,6 +90,10 @@ def test_encodings(text, encoding):
 )
 def test_unusual_headers(text, header, names):
     assert_is_the_sample(read(text(header + ROWS)), names)
+
+
+def test_an_exponent_rules_out_grouped_thousands(text):
+    assert read(text("t;x\n0;3,181e+03\n")).x[0].item() == 3181
 
 
 def test_what_was_inferred_is_noted(text):

@@ -93,7 +93,12 @@ def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_fir
     lowest, highest = float(values.min()), float(values.max())
     if lowest > 1e7 and highest < 2.5 * lowest and (cells := _compact_dates(name, values)):
         return _moments(table, name, cells, day_first)
-    if names.is_day_name(name) and not unit and 20_000 < lowest <= highest < 80_000:
+    like_days = names.time_rank(name) == 3 and not unit and 20_000 < lowest <= highest < 80_000
+    if like_days and not names.is_day_name(name):
+        table.notes.append(
+            f"Kept {quoted(name)} as plain numbers. If they are a spreadsheet's dates, rates are per day."
+        )
+    elif like_days:
         table.notes.append(f"Took {quoted(name)} as a spreadsheet's day numbers.")
         moments = [_SPREADSHEET_EPOCH + timedelta(milliseconds=round(day * _DAY * 1000)) for day in values.tolist()]
         return _moments(table, name, [str(moment) for moment in moments], day_first)

@@ -146,13 +146,13 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
     """The row of names and the row of units, among the rows above the data."""
 
     def likeness(row: Row) -> tuple[bool, ...]:
-        """Signs of a header, strongest first. Group names repeat, and a title does not span the numbers."""
+        """Signs of a header, strongest first. A title is too narrow, "Date, 2024-01-31" is a detail, groups repeat."""
         titles = _titles(row[1], separator)
         named = [title for title in titles if title]
         covered = sum(k < len(titles) and bool(titles[k]) for k in numeric)
         return (
             covered >= max(len(numeric) - 1, 2) or covered == len(numeric),
-            not all(map(is_value, named[1:])) or any(names.time_rank(title) >= 3 for title in named),
+            row is above[-1] or not named[1:] or not all(map(is_value, named[1:])),
             any(names.time_rank(title) >= 3 for title in named),
             not _is_comment(row[1][0]),
             len(set(named)) == len(named),

@@ -23,7 +23,7 @@ _DATE = r"time ?stamp|date ?time|date time|date|datum|fecha|unix ?time"
 _RUN = r"run|trajectory|traj|experiment|trial|subject|patient|replicate|rep|batch|series|episode"
 _WITH_UNIT = re.compile(r"(.+?) ?(?:[(\[](.*)[)\]]|/ ?(\w+))")
 _OTHER_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–—1]?|.*[/%°^].*|"
+    r"[(\[].*[)\]]|[-–—1]?|[^(\[]*[/%°^].*|"
     r"[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\."
 )
 
@@ -83,4 +83,4 @@ def is_variable_name(name: str) -> bool:
 
 
 def is_unit(text: str) -> bool:
-    return folded(text) in TIME_UNITS or bool(_OTHER_UNIT.fullmatch(folded(text[:100])))
+    return text.strip() in TIME_UNITS or bool(_OTHER_UNIT.fullmatch(folded(text[:100])))

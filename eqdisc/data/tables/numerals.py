@@ -40,7 +40,8 @@ _USUAL_MISSING = ("", "NA")
 
 def _numeral(mark: str, groups: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{groups} '’][0-9]{{3}})+"
-    return rf"(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eEdD][+-]?[0-9]+)?"
+    fraction, exponent = rf"(?:[{mark}][0-9]*)?", r"(?:[eEdD][+-]?[0-9]+)?"
+    return rf"(?:{grouped}{fraction}|(?:[0-9]+{fraction}|[{mark}][0-9]+){exponent})"
 
 
 _NUMERAL = {".": re.compile(_numeral(".", ",")), ",": re.compile(_numeral(",", ".") + "(?<!,)")}

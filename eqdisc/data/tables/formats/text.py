@@ -11,6 +11,7 @@ from pathlib import Path
 import charset_normalizer
 
 from eqdisc.data.tables.layout import Row, is_value, table_from_rows
+from eqdisc.data.tables.names import time_rank
 from eqdisc.data.tables.table import Options, Table
 from eqdisc.errors import InputError
 
@@ -59,7 +60,7 @@ def _merit(sample: str, separator: str) -> tuple[bool, float, int]:
     with suppress(InputError):
         for _, cells in islice(_rows("", sample, separator), 500):
             values = [cell for cell in cells if is_value(cell)]
-            if not values or not widths:
+            if not values or not widest_text or any(time_rank(cell) >= 3 for cell in cells):
                 widest_text = max(widest_text, len(cells))
             if values and len(cells) > 1:
                 digits += len(re.findall(r"\d", "".join(values)))
