@@ -8,9 +8,9 @@ from scipy.optimize import linprog
 from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Trajectories
 from eqdisc.errors import InputError
-from eqdisc.experiments.validity import ball_noise
 from eqdisc.fields.expression import evaluate
 from eqdisc.fields.parser import parse
+from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Equation, certify, gaussian_noise_bound, linear_equation
 from eqdisc.theory.enclosure import enclose
 from eqdisc.theory.polytope import coordinate_ranges
@@ -29,7 +29,7 @@ def curves():
 
 @pytest.fixture(scope="module")
 def data(curves):
-    return Trajectories(T, curves + ball_noise(np.random.default_rng(0), curves.shape, 1e-3), NAMES)
+    return Trajectories(T, NOISE_KINDS["bounded"](curves, 1e-3, np.random.default_rng(0)), NAMES)
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,8 @@ from eqdisc.distance.exact import as_array
 from eqdisc.distance.search import CurveSet, Indices, Search, check_shapes, match
 from eqdisc.errors import InputError
 
+_CPU_CHUNK = 1 << 17  # numbers in one temporary, so that it stays in cache
+
 
 def partners(model: Tensor, data: Tensor, k: int, *, order: int = 1) -> tuple[Tensor, Tensor]:
     """Up to k distinct candidate partners for every curve, in near-linear time.
@@ -62,18 +64,18 @@ def soft_hausdorff(model: Tensor, data: Tensor, *, p: float, q: float, order: in
         raise InputError(f"p={p} and q={q} cannot be used. Give finite exponents with p >= 1 and q > 0.")
     if not torch.isfinite(model).all():
         return model.abs().sum()
-    seen = ~data.isnan()
-    counts = seen.any(dim=2).sum(dim=1)
+    counts = (~data.isnan()).any(dim=2).sum(dim=1)
     samples = int(counts.sum())
     if samples == 0:
         raise InputError("The data hold only NaN. Give at least one value.")
     if not counts.all():
-        data, seen = data[counts > 0], seen[counts > 0]
+        data = data[counts > 0]
 
     to_data, to_model = partners(model, data, k, order=order)
-    data = torch.where(seen, data, 0)
-    forward = _log_distances((model[:, None] - data[to_data]) * seen[to_data], p, q, order)
-    backward = _log_distances((model[to_model] - data[:, None]) * seen[:, None], p, q, order)
+    forward, backward = (
+        _log_distances(curves, others, index, p, q, order)
+        for curves, others, index in ((model, data, to_data), (data, model, to_model))
+    )
     # Each direction weighs one half, and each observed sample the same within it.
     powers = torch.cat([p * forward + math.log(len(data) / len(model)), p * backward])
     log_loss = (powers.logsumexp(dim=0) - math.log(2 * samples)) / p
@@ -82,12 +84,18 @@ def soft_hausdorff(model: Tensor, data: Tensor, *, p: float, q: float, order: in
     return log_loss.exp() * (log_loss > clamp)
 
 
-def _log_distances(gaps: Tensor, p: float, q: float, order: int) -> Tensor:
-    """Log of each curve's soft distance to its partners, from gaps (curve, partner, time, dim).
+def _log_distances(curves: Tensor, others: Tensor, index: Tensor, p: float, q: float, order: int) -> Tensor:
+    """Log of the soft distance from each of `curves` to its partners among `others`, which are `index` (curve, k).
 
     Logarithms keep exponents in the thousands from overflowing.
     """
-    squares = gaps.square().unflatten(-1, (order, -1)).sum(dim=-1)
-    over_time = (p / 2 * squares.clamp_min(torch.finfo(gaps.dtype).tiny).log()).logsumexp(dim=2) / p
-    pairs = over_time.logsumexp(dim=2) if order > 1 else over_time[..., 0]
-    return (-q * pairs).logsumexp(dim=1) / -q
+    gathered = others.index_select(0, index.flatten()).unflatten(0, index.shape)
+    size = max(1, _CPU_CHUNK // gathered[0].numel()) if curves.is_cpu else len(curves)
+    found = []
+    for own, theirs in zip(curves.split(size), gathered.split(size), strict=True):
+        gaps = own[:, None] - theirs
+        squares = torch.where(gaps.isnan(), 0, gaps).square().unflatten(-1, (order, -1)).sum(dim=-1)
+        over_time = (p / 2 * squares.clamp_min(torch.finfo(gaps.dtype).tiny).log()).logsumexp(dim=2) / p
+        pairs = over_time.logsumexp(dim=2) if order > 1 else over_time[..., 0]
+        found.append((-q * pairs).logsumexp(dim=1) / -q)
+    return torch.cat(found)

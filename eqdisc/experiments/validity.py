@@ -14,17 +14,13 @@ from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.distance.exact import hausdorff
 from eqdisc.fields.expression import evaluate, mul, var
+from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Assumption, Equation
 
 Ratios = dict[str, float]
 
 # Added to every noise bound: far above what `Equation.simulate` loses on these systems, kinks included.
 _SIMULATOR_ERROR = 1e-6
-
-
-def ball_noise(rng: np.random.Generator, shape: tuple[int, ...], radius: float) -> Array:
-    """Points uniform in the ball of `radius`, along the last axis."""
-    return radius * _directions(rng, shape) * rng.random((*shape[:-1], 1)) ** (1 / shape[-1])
 
 
 def check_linear(rng: np.random.Generator) -> Ratios:
@@ -56,7 +52,7 @@ def check_lipschitz(rng: np.random.Generator) -> Ratios:
     d, m = int(rng.integers(1, 4)), int(rng.integers(1, 3))
     L, K, T, D = _spread(rng, 0.2, 3), _spread(rng, 0.05, 2), _spread(rng, 0.01, 1.5), _spread(rng, 0.3, 3)
     f, g = _pair(rng, lambda rng: theory.LipschitzClass(L, K, d, m).draw(rng, smooth=rng.random() < 0.7))
-    starts, t = ball_noise(rng, (int(rng.integers(1, 12)), m * d), D), np.linspace(0, T, 41)
+    starts, t = NOISE_KINDS["bounded"](np.zeros((rng.integers(1, 12), m * d)), D, rng), np.linspace(0, T, 41)
     curves = f.simulate(starts, t), g.simulate(starts, t)
     bounds, hd = theory.lipschitz_bounds(d=d, D=D, L=L, K=K, T=T, m=m), hausdorff(*curves, order=m)
     name, Delta = "Theorem 4.2" if m == 1 else "Theorem 4.4", _gap(f, g, starts)
@@ -185,8 +181,8 @@ def _observe(rng: np.random.Generator, curves: Array) -> tuple[Array, float]:
     """Samples and their noise bound. Errors are random, or as large as allowed and alternating or drifting."""
     eta, (count, times, d) = _spread(rng, 1e-6, 0.05), curves.shape
     patterns = (-1.0) ** np.arange(times), np.linspace(-1, 1, times)
-    worst = [eta * _directions(rng, (count, 1, d)) * pattern[:, None] for pattern in patterns]
-    return curves + [ball_noise(rng, curves.shape, eta), *worst][rng.integers(3)], eta + _SIMULATOR_ERROR
+    worst = [curves + eta * _directions(rng, (count, 1, d)) * pattern[:, None] for pattern in patterns]
+    return [NOISE_KINDS["bounded"](curves, eta, rng), *worst][rng.integers(3)], eta + _SIMULATOR_ERROR
 
 
 def _distance(f: Equation, g: Equation, starts: Array, T: float) -> float:

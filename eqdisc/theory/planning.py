@@ -65,7 +65,7 @@ class Design:
         return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
     def times(self) -> Array:
-        return self.step * np.arange(self.samples)
+        return np.arange(self.samples, dtype=np.float64) * np.float64(self.step)
 
     def __str__(self) -> str:
         layout = f"a {' × '.join(map(_count, self.per_axis))} grid" if self.per_axis else "one on each axis"

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Array, Trajectories
-from eqdisc.experiments.validity import ball_noise
 from eqdisc.fields.expression import evaluate
 from eqdisc.fields.parser import parse
+from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Equation, budget_printed, certify, linear_equation
 
 NAMES = ("x", "y")
@@ -61,7 +61,7 @@ def main() -> None:
             "library": columns(library),
         }
         for eta in NOISE_BOUNDS:
-            y = curves + ball_noise(rng, curves.shape, eta)
+            y = NOISE_KINDS["bounded"](curves, eta, rng)
             data, stated = Trajectories(TIMES, y, NAMES), {"noise_bound": eta + SIMULATOR_ERROR, "lipschitz": L}
             printed = budget_printed(d=2, D=2, L=L, K=0, T=1, N_x=8, N_t=20, E_meas=eta, E_train=0).bound
             for kind, features in kinds.items():
@@ -93,7 +93,7 @@ def main() -> None:
     truth = linear_equation([A])
     curves = truth.simulate(np.eye(2), TIMES, tolerance=1e-13)
     for eta in NOISE_BOUNDS:
-        y = curves + ball_noise(rng, curves.shape, eta)
+        y = NOISE_KINDS["bounded"](curves, eta, rng)
         model = least_squares(columns(list(NAMES)), y)
         certificate = certify(Trajectories(TIMES, y, NAMES), model, noise_bound=eta + SIMULATOR_ERROR, lipschitz=2.1)
         intervals, fitted = certificate.coefficients(NAMES), model.f(np.eye(2))
