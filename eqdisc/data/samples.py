@@ -21,6 +21,7 @@ class Samples:
         run: The index of each sample's run, (n,).
         first: Whether a trajectory starts here, (n,): a run, or a piece that was cut from one.
         hold: Whether inputs hold their value until the next sample. If not, they are interpolated.
+        whole: Whether these are all the samples, and not an excerpt.
     """
 
     t: Array
@@ -29,6 +30,7 @@ class Samples:
     run: Array
     first: Array
     hold: bool
+    whole: bool = True
 
     @classmethod
     def of(cls, data: Trajectories, states: Sequence[str], inputs: Sequence[str]) -> Self:
@@ -84,4 +86,6 @@ class Samples:
         """The samples where `keep` is true, with a new trajectory starting at each of the `cuts` (a mask)."""
         piece = np.cumsum(self.first if cuts is None else self.first | cuts)[keep]
         first = np.diff(piece, prepend=-1) != 0
-        return replace(self, t=self.t[keep], y=self.y[keep], u=self.u[keep], run=self.run[keep], first=first)
+        return replace(
+            self, t=self.t[keep], y=self.y[keep], u=self.u[keep], run=self.run[keep], first=first, whole=False
+        )

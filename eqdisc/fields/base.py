@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -80,6 +80,16 @@ class Region:
         least = 1e-6 * np.where(size == 0, 1, size) / (np.ptp(self.points[:, -2]) or 1)
         return np.maximum(np.sqrt(np.mean(self.velocities**2, axis=0)), least)
 
+    def filled(self, typical: Array) -> "Region":
+        """The region with each hidden state spread over its `typical` size, moving at the pace of the others."""
+        hidden = np.flatnonzero(np.isnan(self.rates))
+        points, velocities = self.points.copy(), self.velocities.copy()
+        points[:, hidden] = typical[hidden] * np.linspace(0.1, 2, len(points))[:, None]
+        velocities[:, hidden] = typical[hidden] * np.nanmean(
+            self.rates / np.abs(self.points[:, : len(typical)]).max(axis=0)
+        )
+        return replace(self, points=points, velocities=velocities)
+
 
 class Field(ABC):
     """x' = f(point), with free `parameters`. A field never changes: training makes new ones."""
@@ -128,9 +138,22 @@ class Field(ABC):
         """The field after a training step."""
         return self.with_parameters(self.parameters + step)
 
+    def clipped(self) -> Self:
+        """The field with its parameters put back within their bounds."""
+        limits = self.step_limits()
+        return self if limits is None else self.moved(np.clip(0.0, *limits))
+
+    def within(self, lipschitz: float | None, offset: float | None) -> Self:
+        """The nearest field with at most this Lipschitz constant and ‖f(0)‖, for a kind that can be held to them."""
+        return self
+
+    def reads(self, name: str) -> bool:
+        """Whether the field depends on an input or on the time."""
+        return name in self.signature.inputs
+
     def lipschitz(self, z: Array) -> float:
         """The largest slope of the field at the points `z`: an estimate of its Lipschitz constant around them."""
-        slopes = self.jacobian(z)[1]
+        slopes = self.jacobian(z)[1][:, -(self.signature.dim // self.signature.order) :]
         if not np.isfinite(slopes).all():
             return np.inf
         return float(np.sqrt(np.linalg.eigvalsh(slopes.transpose(0, 2, 1) @ slopes).max()))
@@ -138,6 +161,8 @@ class Field(ABC):
 
 class Model(ABC):
     """What the user asks for: a family of fields, from which training picks one."""
+
+    size: int | None = None  # the number of terms to choose, if that is not left to the evidence
 
     @abstractmethod
     def signature(self, data: Trajectories) -> Signature:

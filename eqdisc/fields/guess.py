@@ -10,7 +10,9 @@ from eqdisc.fields.expression import Expr, derivative, summands, variables, walk
 from eqdisc.fields.symbolic import Part
 
 
-def magnitudes(parts: Sequence[Part], constants: Sequence[str], region: Region, given: Mapping[str, float]) -> dict[str, float]:
+def magnitudes(
+    parts: Sequence[Part], constants: Sequence[str], region: Region, given: Mapping[str, float]
+) -> dict[str, float]:
     """A size for every constant and state at which each summand matters as much as the others.
 
     This is dimensional analysis on the data's own scales: in logarithms it is linear, so least squares solves it.

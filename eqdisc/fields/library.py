@@ -14,8 +14,9 @@ from eqdisc.fields.symbolic import Part, SymbolicField, spread
 from eqdisc.fields.terms import Term
 
 MOST_COLUMNS = 20_000
-_COLUMN_COST = 3.0  # of one more coefficient, whatever its term
-_FOREIGN_COST = 1.0  # of a term that does not hold the state whose rate it sets
+_COLUMN_COST = 1.5  # of one more coefficient, whatever its term
+_FOREIGN_COST = 2.0  # of a term that does not hold the state whose rate it sets
+_DECAY_DISCOUNT = 2.0  # for a state's own linear term, the commonest of all
 _REUSE = 0.5  # the share of a term's cost that is paid again in each further equation
 
 # For a term and a direction: the sign that the weight must have, 0 for either, or None if the pair is ruled out.
@@ -34,17 +35,21 @@ class Library:
     """
 
     def __init__(
-        self, base: SymbolicField, terms: Iterable[Term], directions: Sequence[tuple[float, ...]], region: Region, rule: Rule
+        self,
+        base: SymbolicField,
+        terms: Iterable[Term],
+        directions: Sequence[tuple[float, ...]],
+        region: Region,
+        rule: Rule,
     ):
         self.base, self.region = base, region
         terms = list(terms)
         self.terms = [_named_apart(term, index) for index, term in enumerate(terms)]
         self.defaults = {c.name: value for term in self.terms for c, value in term.constants}
-        places = {name: (place, False) for place, name in enumerate(self.defaults)}
-        self._program = Program([term.expr for term in self.terms], base.signature.variables, places)
-
+        self.owner = {c.name: j for j, term in enumerate(self.terms) for c, _ in term.constants}
+        self._programs: dict[bytes, Program] = {}
         with np.errstate(all="ignore"):
-            sizes = self._sizes({})
+            sizes = self._sizes(np.arange(len(terms)), {})
         columns = [
             (j, direction, sign)
             for j in np.flatnonzero((sizes > 1e-140) & (sizes < 1e140))
@@ -67,26 +72,37 @@ class Library:
         foreign = ~(holds[self.term_of] & (self.direction_of != 0)).any(axis=1)
         self.term_cost = (1 - _REUSE) * costs
         self.column_cost = _COLUMN_COST + _REUSE * costs[self.term_of] + _FOREIGN_COST * foreign
+        bare = np.array([term.expr[0] == "var" for term in self.terms])
+        self.column_cost -= _DECAY_DISCOUNT * (bare[self.term_of] & ~foreign)
         self.column_cost += 2 * math.log(max(len(directions) / base.signature.dim, 1))
+        self.tier_of = np.array([term.tier for term in self.terms])[self.term_of]
         self.inner = np.array([len(term.constants) for term in self.terms])
 
     def __len__(self) -> int:
         return len(self.term_of)
 
-    def _values(self, z: Array, tuned: Mapping[str, float]) -> Array:
-        return self._program.values(z, np.array([tuned.get(name, value) for name, value in self.defaults.items()]))
+    def _values(self, terms: Array, z: Array, tuned: Mapping[str, float]) -> Array:
+        key = terms.tobytes()
+        if key not in self._programs:
+            places = {name: (place, False) for place, name in enumerate(self.defaults)}
+            self._programs[key] = Program([self.terms[j].expr for j in terms], self.base.signature.variables, places)
+        return self._programs[key].values(
+            z, np.array([tuned.get(name, value) for name, value in self.defaults.items()])
+        )
 
-    def _sizes(self, tuned: Mapping[str, float]) -> Array:
-        return np.sqrt(np.mean(self._values(self.region.points, tuned) ** 2, axis=0))
+    def _sizes(self, terms: Array, tuned: Mapping[str, float]) -> Array:
+        return np.sqrt(np.mean(self._values(terms, self.region.points, tuned) ** 2, axis=0))
 
-    def sensitivity(self, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:
-        """As `Field.sensitivity`, to the weight of every column, with the `tuned` constants in place of the grid's."""
-        values = self._values(z.reshape(-1, z.shape[2]), tuned).reshape(len(z), z.shape[1], -1)
-        return spread(values, transfer, self.term_of, self.direction_of)
+    def sensitivity(self, columns: Array, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:
+        """As `Field.sensitivity`, to the weights of `columns`, with the `tuned` constants in place of the grid's."""
+        terms, where = np.unique(self.term_of[columns], return_inverse=True)
+        values = self._values(terms, z.reshape(-1, z.shape[2]), tuned).reshape(len(z), z.shape[1], -1)
+        return spread(values, transfer, where, self.direction_of[columns])
 
-    def prior(self, tuned: Mapping[str, float]) -> Array:
-        """For each column, the weight at which it alone would move its state at the usual rate."""
-        return self._speed / self._sizes(tuned)[self.term_of]
+    def prior(self, columns: Array, tuned: Mapping[str, float]) -> Array:
+        """For each of `columns`, the weight at which it alone would move its state at the usual rate."""
+        terms, where = np.unique(self.term_of[columns], return_inverse=True)
+        return self._speed[columns] / self._sizes(terms, tuned)[where]
 
     def prior_of(self, support: Sequence[int], field: SymbolicField) -> Array:
         """`prior`, for the columns of one field."""
@@ -97,7 +113,9 @@ class Library:
         columns = list(support)
         return float(self.column_cost[columns].sum() + self.term_cost[list(set(self.term_of[columns]))].sum())
 
-    def field(self, support: Sequence[int], weights: Array, tuned: Mapping[str, float], base_values: Array) -> SymbolicField:
+    def field(
+        self, support: Sequence[int], weights: Array, tuned: Mapping[str, float], base_values: Array
+    ) -> SymbolicField:
         """The base plus these columns. Its constants are the base's, then the terms' in order of first use."""
         parts = [
             Part(self.terms[self.term_of[j]].expr, tuple(self.direction_of[j].tolist()), sign=int(self.sign_of[j]))
@@ -106,13 +124,15 @@ class Library:
         inner = [c for j in dict.fromkeys(self.term_of[list(support)]) for c, _ in self.terms[j].constants]
         values = [tuned.get(c.name, self.defaults[c.name]) for c in inner]
         parameters = np.concatenate([weights, base_values, values])
-        return SymbolicField(self.base.signature, [*self.base.parts, *parts], [*self.base.constants, *inner], parameters)
+        return SymbolicField(
+            self.base.signature, [*self.base.parts, *parts], [*self.base.constants, *inner], parameters
+        )
 
 
 def _named_apart(term: Term, index: int) -> Term:
     if not term.constants:
         return term
-    names = {c.name: f"{c.name}`{index}" for c, _ in term.constants}
+    names = {c.name: f"{c.name}§{index}" for c, _ in term.constants}
     return term._replace(
         expr=substitute(term.expr, {old: var(new) for old, new in names.items()}),
         constants=tuple((c._replace(name=names[c.name]), value) for c, value in term.constants),

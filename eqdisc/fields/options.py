@@ -15,7 +15,9 @@ def check_whole(name: str, value: Any, low: int, high: int) -> None:
 
 def check_number(name: str, value: Any, low: float = -math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) < math.inf:
-        raise InputError(f"{name}={value!r} cannot be used. Give a number{f' of at least {low:g}' * (low > -math.inf)}.")
+        raise InputError(
+            f"{name}={value!r} cannot be used. Give a number{f' of at least {low:g}' * (low > -math.inf)}."
+        )
 
 
 def check_flag(name: str, value: Any) -> None:
@@ -36,4 +38,6 @@ def check_mapping(name: str, value: Any, example: str) -> None:
 def check_among(name: str, values: Iterable[Any], allowed: Collection[str], kind: str) -> None:
     for value in values:
         if not isinstance(value, str) or value not in allowed:
-            raise InputError(f"{name} names {value!r}, which is not {kind}. Choose from: {', '.join(allowed) or 'none'}.")
+            raise InputError(
+                f"{name} names {value!r}, which is not {kind}. Choose from: {', '.join(allowed) or 'none'}."
+            )

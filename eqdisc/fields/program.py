@@ -73,7 +73,14 @@ class Program:
         return self.run(z, constants, np.zeros((self.size, 0)), values=True)[0]
 
     def run(
-        self, z: Array, constants: Array, weights: Array, *, values: bool = False, slopes: bool = False, tangents: bool = False
+        self,
+        z: Array,
+        constants: Array,
+        weights: Array,
+        *,
+        values: bool = False,
+        slopes: bool = False,
+        tangents: bool = False,
     ) -> tuple[Array, Array, Array, Array]:
         """Evaluate f = Σ expression · weights, with `weights` (expressions, dim). What is not asked for is empty.
 

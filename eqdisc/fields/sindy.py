@@ -35,6 +35,7 @@ class Sindy(Model):
         signs: Signs of coefficients, as {state: {term: "+" or "-"}}.
         conserved: Weighted sums of states that stay constant.
         forbidden: Terms to leave out, as a list for all equations or as {state: list}.
+        size: Return the best model with this many terms in all, instead of the most probable one.
     """
 
     degree: int | None = None
@@ -46,8 +47,11 @@ class Sindy(Model):
     signs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     conserved: Sequence[str] = ()
     forbidden: Mapping[str, Sequence[str]] | Sequence[str] = ()
+    size: int | None = None
 
     def __post_init__(self) -> None:
+        if self.size is not None:
+            options.check_whole("size", self.size, 0, 1000)
         if self.degree is not None:
             options.check_whole("degree", self.degree, 0, 12)
         if self.functions is not None:
@@ -71,7 +75,9 @@ class Sindy(Model):
     def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:
         signature = region.signature
         known = knowledge.known_parts(signature, self.known, knowledge.conservation(signature, self.conserved))
-        return starting_fields([*knowledge.kinematics(signature), *known], region, rng, guesses={}, bounds={}, by_run=())
+        return starting_fields(
+            [*knowledge.kinematics(signature), *known], region, rng, guesses={}, bounds={}, by_run=()
+        )
 
     def library(self, base: Field, region: Region) -> Library:
         assert isinstance(base, SymbolicField)
@@ -109,7 +115,9 @@ class Sindy(Model):
             sizes = guess.magnitudes([Part(expr, (0.0,) * signature.dim)], names, region, {})
             factors = [-1, 0.3, 1, 3] if len(names) > 1 else [-4, -2, -1, -0.4, 0.1, 0.2, 0.4, 1, 2, 4]
             for choice in product(factors, repeat=len(names)):
-                constants = [(Constant(n, stride=0.05 * sizes[n]), f * sizes[n]) for n, f in zip(names, choice, strict=True)]
+                constants = [
+                    (Constant(n, stride=0.05 * sizes[n]), f * sizes[n]) for n, f in zip(names, choice, strict=True)
+                ]
                 yield Term(expr, 2.0, tuple(constants))
 
     def _timed_terms(self, region: Region) -> Iterator[Term]:
@@ -119,4 +127,6 @@ class Sindy(Model):
             for term in [Term(clock.x, 3.0), *waves(clock, guess.frequencies(region), 4.0)]:
                 yield term
                 for name in signature.states:
-                    yield term._replace(expr=mul(var(name), term.expr), cost=term.cost + 3 + 2 * math.log(signature.dim))
+                    yield term._replace(
+                        expr=mul(var(name), term.expr), cost=term.cost + 3 + 2 * math.log(signature.dim)
+                    )

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from eqdisc.compiled import kernel
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field, Signature
-from eqdisc.fields.expression import Expr, add, evaluate, mul, num, substitute, variables
+from eqdisc.fields.expression import Expr, add, evaluate, mul, num, substitute, variables, walk
 from eqdisc.fields.parser import parse, unparse
 from eqdisc.fields.program import Program
 
@@ -168,6 +168,25 @@ class SymbolicField(Field):
                 parameters[j] = self.parameters[j] * math.exp(step[j] / self.parameters[j])
         return self.with_parameters(parameters)
 
+    def replaced(self, change: Callable[[Expr], Expr], names: Mapping[str, str] | None = None) -> Self:
+        """The field with each part's expression changed, and its constants given new `names`."""
+        parts = [part._replace(expr=change(part.expr)) for part in self.parts]
+        constants = [c._replace(name=(names or {}).get(c.name, c.name)) for c in self.constants]
+        return type(self)(self.signature, parts, constants, self.parameters)
+
+    def softened(self, z: Array, share: float) -> Self:
+        """The field with each jump of sign spread over a `share` of its argument's range at the points `z`."""
+
+        def soften(node: Expr) -> Expr:
+            if node[0] in ("num", "var"):
+                return node
+            if node[0] != "sign":
+                return (node[0], *map(soften, node[1:]))
+            size = np.abs(Program([node[1]], self.signature.variables, self._places).values(z, self.values)).max()
+            return ("tanh", mul(num(1 / (share * size or 1)), soften(node[1])))
+
+        return self.replaced(soften) if any(node[0] == "sign" for p in self.parts for node in walk(p.expr)) else self
+
     def reads(self, name: str) -> bool:
         return any(name in variables(part.expr) for part in self.parts)
 
@@ -197,7 +216,10 @@ class SymbolicField(Field):
 
     @classmethod
     def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
-        constants = [Constant(**c) for c in description["constants"]]
+        # JSON has no infinity, so it comes back as text.
+        constants = [
+            Constant(**c | {k: float(c[k]) for k in ("low", "high", "stride")}) for c in description["constants"]
+        ]
         names = [*signature.variables, *(c.name for c in constants)]
         parts = [
             Part(parse(p["expr"], names), tuple(p["direction"]), p["free"], p["sign"]) for p in description["parts"]

@@ -22,12 +22,14 @@ class Term(NamedTuple):
 
     Attributes:
         scalable: Whether it is also tried times each variable.
+        tier: 0 for monomials up to degree 2, 1 for other terms that have no constants, 2 for the rest.
     """
 
     expr: Expr
     cost: float
     constants: tuple[tuple[Constant, float], ...] = ()
     scalable: bool = True
+    tier: int = 2
 
 
 class Variable(NamedTuple):
@@ -64,8 +66,8 @@ class Variable(NamedTuple):
         return 0.3 < self.span < 300 and self.size < 1e3
 
 
-# Placeholders, which the library renames apart. No user's name can hold a backtick.
-K, N, PHASE = var("`k"), var("`n"), var("`phase")
+# Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
+K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
 
 
@@ -79,9 +81,11 @@ def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
 
 def monomials(names: Sequence[str], degree: int) -> Iterator[Term]:
     for k in range(degree + 1):
-        cost = 2 * math.log(math.comb(len(names) + k - 1, k)) + 1.0 * k + 1.5 * max(k - 3, 0)
+        cost = 2 * math.log(math.comb(len(names) + k - 1, k)) + 1.0 * k + 1.0 * max(k - 2, 0)
         for factors in combinations_with_replacement(names, k):
-            yield Term(mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors))), cost)
+            yield Term(
+                mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors))), cost, tier=int(k > 2)
+            )
 
 
 def _sin(v: Variable) -> Iterator[Term]:
@@ -212,6 +216,7 @@ def functions(variables: Sequence[Variable], families: Sequence[str]) -> Iterato
             continue
         for term in FAMILIES[family](v._replace(others=[o for o in moving if o is not v])):
             cost = term.cost + _FUNCTION_COST + which
+            term = term._replace(tier=1 + bool(term.constants))
             yield term._replace(cost=cost)
             for factor in variables if term.scalable else ():
                 if factor is not v or family in ("sin", "cos", "exp"):

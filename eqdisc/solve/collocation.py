@@ -22,13 +22,14 @@ class Step(NamedTuple):
     transfer: Array  # (n, 3, dim, dim)
 
 
-def linearise(field: Field, x: Array, h: Array, context: Array) -> Step:
+def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array | None = None) -> Step:
     """The steps from x[i] to x[i+1].
 
     Args:
         x: Nodes, (n + 1, dim).
         h: Lengths of the intervals, (n,).
         context: Points (n, 3, width) at the start, middle and end of each interval; their states are ignored.
+        damping: Rates (dim,) at which departures from the nodes are made to decay, on top of the field's own.
     """
     n, dim = len(h), x.shape[1]
     z = context.copy()
@@ -37,6 +38,8 @@ def linearise(field: Field, x: Array, h: Array, context: Array) -> Step:
     f1, j1 = field.jacobian(z[:, 2])
     z[:, 1, :dim] = 0.5 * (x[:-1] + x[1:]) + (h / 8)[:, None] * (f0 - f1)
     fm, jm = field.jacobian(z[:, 1])
+    if damping is not None:
+        j0, jm, j1 = (j - np.diag(damping) for j in (j0, jm, j1))
     step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)))
     _solve_for_the_end(x, h, f0, fm, f1, j0, jm, j1, step.miss, step.transition, step.transfer)
     return step

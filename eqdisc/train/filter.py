@@ -31,7 +31,11 @@ class Filter:
 
     def __init__(self, transition: Array, process: Array, variance: Array, first: Array, rows: int):
         self._transition, self._first, self._seen = transition, first, variance < np.inf
-        self._before, self._gain, self.spread = np.empty_like(process), np.empty((rows, process.shape[1])), np.empty(rows)
+        self._before, self._gain, self.spread = (
+            np.empty_like(process),
+            np.empty((rows, process.shape[1])),
+            np.empty(rows),
+        )
         _covariances(transition, process, variance, first, self._before, self._gain, self.spread)
 
     def whiten(self, columns: Array, residual: Array | None = None) -> Array:
@@ -105,7 +109,14 @@ def _covariances(
 
 @kernel
 def _whiten(
-    transition: Array, first: Array, seen: Array, gain: Array, spread: Array, columns: Array, residual: Array, out: Array
+    transition: Array,
+    first: Array,
+    seen: Array,
+    gain: Array,
+    spread: Array,
+    columns: Array,
+    residual: Array,
+    out: Array,
 ) -> None:
     _, dim, p = columns.shape
     state, ahead, row = np.zeros((dim, p)), np.zeros((dim, p)), 0

@@ -7,6 +7,8 @@ from scipy.linalg.lapack import dposv
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field
+from eqdisc.fields.expression import variables
+from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train.problem import DivergedError, Linearisation, Problem
 
 
@@ -37,28 +39,34 @@ def refine(
     *,
     steps: int = 12,
     tolerance: float = 0.3,
+    free: bool = True,
+    constrain: Callable[[Field], Field] | None = None,
     hopeless: Callable[[Linearisation, float], bool] | None = None,
 ) -> Linearisation | None:
     """Fit the parameters and the nodes, starting from `field` and `x`. None if the start itself diverges.
 
     Args:
         tolerance: Stop when a step gains less than this in −2 log likelihood.
+        free: Whether the parameters may move, or only the nodes.
+        constrain: Maps each trial field to the nearest that is allowed.
         hopeless: Told the residual sum of squares that the next step promises, it says whether to give up.
     """
-    best, trial, length = None, (field, x), 1.0
+    best: Linearisation | None = None
+    trial, length, allowance = (field, x), 1.0, 0.8 * problem.rows / problem.redundancy
     for _ in range(steps):
         try:
-            here = Linearisation(problem, *trial)
+            here = Linearisation(problem, *trial, free=free)
         except DivergedError:
             here = None
         # Steps are judged with the nodes eliminated, which flatters nodes that are still far off: allow some rise.
         if here is not None and (best is None or here.deviance() - best.deviance() < allowance):
-            step = least_squares(here.a, here.b, here.field.step_limits())
+            step = least_squares(here.a, here.b, here.field.step_limits() if free else None)
+            if constrain is not None and free:
+                step = _allowed(here, step, constrain)
             promised = float(np.sum((here.b - here.a @ step) ** 2))
             gain = here.deviance() - here.deviance(promised)
             settled = best is not None and abs(best.deviance() - here.deviance()) < 10 * tolerance and gain < tolerance
-            allowance = 0.4 * problem.rows / problem.redundancy if best is None else allowance / 2
-            best, length = here, min(1.0, 2 * length)
+            best, length, allowance = here, min(1.0, 2 * length), allowance / 2
             if settled or (hopeless is not None and hopeless(here, promised)):
                 break
             goal = here.nodes(step)
@@ -66,5 +74,38 @@ def refine(
             break
         else:
             length /= 4
-        trial = best.field.moved(length * step), best.x + length * (goal - best.x)
+        trial = _moved(best, length * step) if free else field, best.x + length * (goal - best.x)
     return best
+
+
+def _moved(fit: Linearisation, step: Array) -> Field:
+    """The field after a step. Where inner constants move, the weights are solved again to keep the step's promise."""
+    field = fit.field.moved(step)
+    if not (isinstance(field, SymbolicField) and field.free and field.slots):
+        return field
+    size = len(field.free)
+    fixed = size + sum(c.name in {n for p in field.parts if not p.free for n in variables(p.expr)} for c in field.slots)
+    promise = fit.a[:, :size] @ field.weights + fit.a[:, fixed:] @ step[fixed:]
+    a = fit.whiten(field.sensitivity(fit.step.points, fit.step.transfer)[:, :, :size].copy())
+    limits = field.step_limits()
+    assert limits is not None
+    change = least_squares(a, promise - a @ field.weights, (limits[0][:size], limits[1][:size]))
+    return field.with_parameters(np.r_[field.weights + change, field.values])
+
+
+def _allowed(fit: Linearisation, step: Array, constrain: Callable[[Field], Field]) -> Array:
+    """The best step that `constrain` leaves alone, by accelerated projected gradients."""
+    field = fit.field
+
+    def project(step: Array) -> Array:
+        return constrain(field.with_parameters(field.parameters + step)).parameters - field.parameters
+
+    current = ahead = project(step)
+    if np.allclose(current, step, rtol=1e-9, atol=0):
+        return step
+    gram, pull = fit.a.T @ fit.a, fit.a.T @ fit.b
+    rate = 1 / np.linalg.norm(gram, 2)
+    for k in range(300):
+        previous, current = current, project(ahead + rate * (pull - gram @ ahead))
+        ahead = current + k / (k + 3) * (current - previous)
+    return current

@@ -126,14 +126,22 @@ class Problem:
 
 
 class Linearisation:
-    """With the nodes eliminated, a step δ in the parameters leaves the whitened residuals b − a @ δ."""
+    """With the nodes eliminated, a step δ in the parameters leaves the whitened residuals b − a @ δ.
 
-    def __init__(self, problem: Problem, field: Field, x: Array, step: collocation.Step | None = None):
-        self.problem, self.field, self.x = problem, field, x
+    Args:
+        free: Whether the parameters may move. If not, `a` has no columns.
+        step: The steps to use in place of the field's own.
+    """
+
+    def __init__(
+        self, problem: Problem, field: Field, x: Array, *, free: bool = True, step: collocation.Step | None = None
+    ):
+        self.problem, self.field, self.x, self.free = problem, field, x, free
         self.step = step or collocation.linearise(field, x, problem.mesh.h, problem.mesh.context)
         self._filter = problem.filter(self.step.transition)
-        self._columns = field.sensitivity(self.step.points, self.step.transfer)
-        both = np.concatenate([self._columns, self.step.miss[:, :, None]], axis=2)
+        self.spread = self._filter.spread
+        self.columns = field.sensitivity(self.step.points, self.step.transfer) if free else np.empty((*x[1:].shape, 0))
+        both = np.concatenate([self.columns, self.step.miss[:, :, None]], axis=2)
         both = self._filter.whiten(self._padded(both), problem.mesh.y - x)
         self.a, self.b = both[:, :-1], -both[:, -1]
         self.rss = float(self.b @ self.b)
@@ -150,7 +158,7 @@ class Linearisation:
 
     def nodes(self, step: Array) -> Array:
         """The best nodes after a `step` in the parameters."""
-        return self.nodes_after(self._columns @ step, self.b - self.a @ step)
+        return self.nodes_after(self.columns @ step, self.b - self.a @ step)
 
     def nodes_after(self, push: Array, left: Array) -> Array:
         """The best nodes when a change of field adds `push` (nodes - 1, dim) to the steps and leaves residuals `left`."""
@@ -176,7 +184,9 @@ class Linearisation:
     def deviance(self, rss: float | None = None) -> float:
         """−2 log likelihood, up to a constant, with the noise's overall size fitted."""
         p = self.problem
-        return (p.rows * np.log((self.rss if rss is None else rss) / p.rows + p.floor) + self.log_determinant) / p.redundancy
+        return (
+            p.rows * np.log((self.rss if rss is None else rss) / p.rows + p.floor) + self.log_determinant
+        ) / p.redundancy
 
     @property
     def mean_square(self) -> float:

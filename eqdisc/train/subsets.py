@@ -1,7 +1,6 @@
 """Beam search over the subsets of a regression's columns, by adding, dropping and swapping one at a time."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,18 +21,21 @@ def best_subsets(
     size_cost: Array,
     weight: float,
     floor: float,
-    seeds: Sequence[Support],
+    seed: Support,
     width: int,
+    least: int = 0,
 ) -> list[tuple[float, Support]]:
     """The `width` best supports of each size with their scores, best first.
 
-    The columns of `a` (rows, columns) are scaled so that each weight has a standard normal prior. The score is −2 log
-    evidence: weight · log(rss + floor) + log det(1 + aᵀa) + the costs, with the prior's term counted in the rss.
+    The score is weight · log(rss + floor) plus the costs. The rss includes the sum of the squared weights, so scale
+    each column of `a` (rows, columns) to the largest weight that is plausible.
 
     Args:
         terms: Each column's term. A column that costs nothing only adjusts its term, and needs another column of it.
         term_cost: Paid once for each term that is used, in however many columns.
         size_cost: Paid for each size of support, up to the largest allowed.
+        seed: A support to search from, besides the empty one.
+        least: A size up to which to search in any case.
     """
     count, most = a.shape[1], len(size_cost) - 1
     rows = np.ascontiguousarray(a.T)
@@ -56,12 +58,12 @@ def best_subsets(
             floor + 1e-13 * total, marks, supports, scores, keys, waiting,
         )  # fmt: skip
 
-    for seed in {(), *seeds}:
-        if len(seed) <= most:
-            expand(np.array(seed, dtype=np.int64))
+    for first in {(), seed}:
+        if len(first) <= most:
+            expand(np.array(first, dtype=np.int64))
     for _ in range(40 * width):
         reach = int(scores.min(axis=1).argmin()) + _LOOKAHEAD
-        sizes = np.flatnonzero(waiting[: max(reach, *map(len, seeds)) + 1].any(axis=1))
+        sizes = np.flatnonzero(waiting[: max(reach, len(seed), least) + 1].any(axis=1))
         if not len(sizes):
             break
         for size in sizes:
@@ -75,7 +77,15 @@ def best_subsets(
 
 @kernel
 def _offer(
-    score: float, support: Array, out: int, new: int, marks: Array, supports: Array, scores: Array, keys: Array, waiting: Array
+    score: float,
+    support: Array,
+    out: int,
+    new: int,
+    marks: Array,
+    supports: Array,
+    scores: Array,
+    keys: Array,
+    waiting: Array,
 ) -> float:
     """Put `support`, less its member `out` and with the column `new`, into the beam. Returns the score to beat next."""
     size, key = 0, 1
@@ -144,7 +154,7 @@ def _expand(
             size[j] -= z[i, j] ** 2
             along[j] -= z[i, j] * c[i]
         rss -= c[i] ** 2
-        fixed += 2 * math.log(norm) + column_cost[s]
+        fixed += column_cost[s]
         if column_cost[s] > 0:
             fixed += term_cost[terms[s]] if uses[terms[s]] == 0 else 0.0
             uses[terms[s]] += 1
@@ -171,7 +181,7 @@ def _expand(
                 for j in range(count):
                     lost[j] += share * z[p, j]
             left += lost_target**2
-            base += math.log(length) - column_cost[support[out]] - (term_cost[term] if uses[term] == real else 0.0)
+            base -= column_cost[support[out]] + (term_cost[term] if uses[term] == real else 0.0)
         kept = k - (out >= 0)
         score = weight * math.log(max(left, 0.0) + floor) + base + size_cost[kept]
         _offer(score, support, out, -1, marks, supports, scores, keys, waiting)
@@ -183,7 +193,7 @@ def _expand(
             room = max(size[j] + lost[j] ** 2, 1.0)
             after = max(left - (along[j] + lost[j] * lost_target) ** 2 / room, 0.0) + floor
             if after < ceiling and room < np.inf and (column_cost[j] > 0 or uses[terms[j]] > 0):
-                score = weight * math.log(after) + math.log(room) + base + column_cost[j]
+                score = weight * math.log(after) + base + column_cost[j]
                 score += term_cost[terms[j]] if uses[terms[j]] == 0 else 0.0
                 if score < bar:
                     bar = _offer(score, support, out, j, marks, supports, scores, keys, waiting)

@@ -1,5 +1,6 @@
 """A model and its data, prepared once: the samples, the smooth curves and the scales that follow from them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,11 +13,27 @@ from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Field, Model, Region
 from eqdisc.fields.library import Library
-from eqdisc.fields.options import check_among
+from eqdisc.fields.options import check_among, check_number
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import Problem
 
 _REGION_POINTS = 1500
+_EXCERPT, _STRETCH = 4000, 250  # samples
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user states about the truth: L, K ≥ ‖f(0)‖, the largest norm of a sample's error, and M."""
+
+    lipschitz: float | None = None
+    offset: float | None = None
+    noise_bound: float | None = None
+    curvature: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                check_number(name, value, 0)
 
 
 @dataclass(frozen=True)
@@ -32,19 +49,31 @@ class Task:
 
     Args:
         weighted: Whether to fit a noise model. If not, every residual counts the same, in the user's units.
+        samples: An excerpt to use in place of all the data.
     """
 
-    def __init__(self, data: Trajectories, model: Model, *, seed: int = 0, weighted: bool = True):
-        self.data, self.model, self.seed, self.weighted = data, model, seed, weighted
+    def __init__(
+        self,
+        data: Trajectories,
+        model: Model,
+        *,
+        seed: int,
+        weighted: bool,
+        stated: Stated,
+        samples: Samples | None = None,
+    ):
+        self.data, self.model, self.seed, self.weighted, self.stated = data, model, seed, weighted, stated
         self.signature = model.signature(data)
-        self.samples = Samples.of(data, self.signature.states, self.signature.inputs)
-        steps = int((self.samples.h > 0).sum())
-        if steps < 3:
+        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs)
+        if (self.samples.h > 0).sum() < 3:
             raise InputError(
                 f"The data have {len(self.samples)} samples in {len(data)} run(s), which is too few to fit anything. "
                 "Give at least 4 samples in a run, or more runs."
             )
         self.known_starts = self._known_starts()
+        opens = self.samples.t == np.array([t[0] for t in data.t])[self.samples.run]
+        self.pinned = np.where(opens[:, None], self.known_starts[self.samples.run], np.nan)
+        self._libraries: dict[str, Library | None] = {}
 
     def _known_starts(self) -> Array:
         data, columns = self.data, (*self.data.names, *self.data.input_names)
@@ -65,6 +94,10 @@ class Task:
         values, residual = smooth(samples)
         noise = self._noise(values, residual**2)
         wild = outlying(residual**2 / noise.variance / 2, samples.seen)
+        # The smoother also misses fast transients and spikes. Those span several samples, or open a run.
+        inside = ~(samples.first | np.roll(samples.first, -1))[:, None]
+        size = np.nan_to_num(np.abs(residual))
+        wild &= inside & (size > 1.5 * np.maximum(np.roll(size, 1, axis=0), np.roll(size, -1, axis=0)))
         if wild.any():
             values, left = smooth(samples.without(wild))
             values = Curve(samples, values)(np.arange(len(samples)))
@@ -91,27 +124,68 @@ class Task:
             np.copyto(own, outline.curve(position, min(m + derivative, 3))[:, :block], where=np.isnan(own))
         return x
 
-    @cached_property
-    def region(self) -> Region:
+    def outline(self, name: str) -> Outline:
+        return self.smoothed if name == "smoothed" else self.interpolated
+
+    def region(self, outline: Outline) -> Region:
         s = self.samples
         rows = np.arange(len(s))
         if len(s) > _REGION_POINTS:
-            extremes = [f(np.nan_to_num(s.y, nan=fill), axis=0) for f, fill in ((np.argmin, np.inf), (np.argmax, -np.inf))]
+            extremes = [
+                f(np.nan_to_num(s.y, nan=fill), axis=0) for f, fill in ((np.argmin, np.inf), (np.argmax, -np.inf))
+            ]
             rows = np.union1d(np.random.default_rng(0).choice(len(s), _REGION_POINTS, replace=False), extremes)
-        points = self.signature.points(self.states(self.smoothed, rows), s.u[rows], s.t[rows], s.run[rows])
-        return Region(self.signature, points, self.states(self.smoothed, rows, 1), self.known_starts)
+        points = self.signature.points(self.states(outline, rows), s.u[rows], s.t[rows], s.run[rows])
+        return Region(self.signature, points, self.states(outline, rows, 1), self.known_starts)
 
-    def starts(self) -> list[tuple[Field, Array]]:
-        return list(self.model.starts(self.region, np.random.default_rng(self.seed)))
+    def starts(self, outline: str) -> Iterator[tuple[Field, Array]]:
+        return self.model.starts(self.region(self.outline(outline)), np.random.default_rng(self.seed))
+
+    def library(self, outline: str) -> Library | None:
+        if outline not in self._libraries:
+            base, typical = next(self.starts(outline))
+            self._libraries[outline] = self.model.library(base, self.region(self.outline(outline)).filled(typical))
+        return self._libraries[outline]
+
+    def constrain(self, field: Field) -> Field:
+        """The nearest field in the stated class."""
+        stated = self.stated
+        return (
+            field
+            if stated.lipschitz is None and stated.offset is None
+            else field.within(stated.lipschitz, stated.offset)
+        )
+
+    @cached_property
+    def excerpt(self) -> "Task":
+        """A share of a long record that is enough to find the form of its equations; all of a short one."""
+        samples, n = self.samples, len(self.samples)
+        block = self.signature.dim // self.signature.order
+        if n <= 1.25 * _EXCERPT or not samples.measured[:block].all():
+            return self
+        # Samples much closer than the motion needs are thinned; of the rest, evenly spread stretches are kept.
+        pace = np.nanmax(self.region(self.smoothed).rates / samples.scale) * samples.step
+        stride = (
+            1 if samples.u.size else int(np.clip(0.05 / pace, 1, max(min(n // _EXCERPT, samples.longest // 50), 1)))
+        )
+        place = np.arange(n) - np.maximum.accumulate(np.where(samples.first, np.arange(n), 0))
+        cuts = place % (_STRETCH * stride) == 0
+        stretch, share = np.cumsum(cuts) - 1, min(_EXCERPT * stride / n, 1)
+        keep = (np.floor(stretch * share) > np.floor((stretch - 1) * share)) & (place % stride == 0)
+        part = samples.take(keep, cuts if share < 1 else None)
+        if not np.array_equal(part.measured, samples.measured):
+            return self
+        return Task(self.data, self.model, seed=self.seed, weighted=self.weighted, stated=self.stated, samples=part)
 
     def problem(self, outline: Outline, mesh: Mesh, typical: Array, slack: float) -> tuple[Problem, Array]:
         """The first shooting problem, and its nodes. A hidden state starts out constant, at its `typical` size."""
         samples, x = self.samples, self.states(outline, mesh.position)
         scale = np.where(samples.measured, samples.scale, np.where(np.isnan(x[0]), typical, x.std(axis=0)))
         scale = np.where(scale > 0, scale, 1.0)
-        level = np.where(np.isnan(self.known_starts), typical, self.known_starts + 0.1 * typical * (self.known_starts == 0))
+        level = np.where(
+            np.isnan(self.known_starts), typical, self.known_starts + 0.1 * typical * (self.known_starts == 0)
+        )
         x = np.where(np.isnan(x), level[samples.run[mesh.position.astype(int)]], x)
-        pinned = np.where(samples.first[:, None], self.known_starts[samples.run], np.nan)
-        problem = Problem(mesh, outline.noise, slack, scale, pinned, self.signature.order)
+        problem = Problem(mesh, outline.noise, slack, scale, self.pinned, self.signature.order)
         problem = problem.with_noise(outline.noise if self.weighted else outline.noise.levelled())
         return problem, problem.pin(x)

@@ -1,0 +1,23 @@
+"""Fields as plain data and back. The table of kinds is closed, so restoring a field can run no other code."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib import import_module
+from typing import Any
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field, Signature
+
+_KINDS = {"symbolic": "symbolic.SymbolicField", "linear": "linear.LinearField"}
+
+
+def describe(field: Field) -> dict[str, Any]:
+    """Everything about a field but its parameters."""
+    return {"kind": field.kind, "signature": asdict(field.signature), **field.describe()}
+
+
+def restore(description: Mapping[str, Any], parameters: Array) -> Field:
+    module, name = _KINDS[description["kind"]].split(".")
+    saved = description["signature"]
+    signature = Signature(**{key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()})
+    return getattr(import_module(f"eqdisc.fields.{module}"), name).restore(signature, description, parameters)

@@ -1,0 +1,91 @@
+"""`fit`: the one path from trajectories to a result, for Python calls, commands and sweeps alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning import Callback
+
+from eqdisc.data.trajectories import Array, Trajectories
+from eqdisc.errors import InputError
+from eqdisc.fields import options
+from eqdisc.fields.base import Model
+from eqdisc.fields.sindy import Sindy
+from eqdisc.result.assemble import assemble
+from eqdisc.result.result import Result
+from eqdisc.result.storage import check_unused
+from eqdisc.train.module import CHECKPOINT, train
+from eqdisc.train.recipe import Recipe
+from eqdisc.train.schedule import Shooting
+from eqdisc.train.task import Stated, Task
+
+
+def fit(
+    data: Trajectories,
+    model: Model | None = None,
+    *,
+    seed: int = 0,
+    out: str | Path | None = None,
+    training: Recipe | None = None,
+    noise: str = "auto",
+    lipschitz: float | None = None,
+    offset: float | None = None,
+    noise_bound: float | None = None,
+    curvature: float | None = None,
+    region: Array | None = None,
+    trainer: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Result:
+    """Find the differential equation behind `data`.
+
+    Args:
+        model: `Sindy()` by default; or `ReluMLP()`, `Linear()` or `Formula(...)`.
+        out: A folder for the run. Nothing is written without one. An interrupted run resumes from its folder.
+        training: `Shooting()` by default, or `Adam()`.
+        noise: "auto" fits a noise model; "equal" is unweighted least squares in the data's units.
+        lipschitz, offset, noise_bound, curvature: What is known of the truth: its Lipschitz constant L, K ≥ ‖f(0)‖,
+            the largest norm of a sample's error, and the Lipschitz constant of its Jacobian. What is not stated
+            is estimated. A network or a linear model is held to L and K.
+        region: Points (n, dim) at which the error budget is to hold; by default those that the data cover.
+        trainer: Options for Lightning's `Trainer`, such as `accelerator` and `devices`.
+        callbacks: Lightning callbacks.
+    """
+    model, training = Sindy() if model is None else model, Shooting() if training is None else training
+    for name, value, kind, example in (
+        ("data", data, Trajectories, "eqdisc.read(path) or eqdisc.Trajectories(t, x)"),
+        ("model", model, Model, "eqdisc.Sindy()"),
+        ("training", training, Recipe, "eqdisc.Adam()"),
+    ):
+        if not isinstance(value, kind):
+            raise InputError(f"{name} is of type {type(value).__name__}. Give something like {example}.")
+    options.check_whole("seed", seed, 0, 2**63 - 1)
+    options.check_among("noise", [noise], ("auto", "equal"), "a way to weigh residuals")
+    stated = Stated(lipschitz, offset, noise_bound, curvature)
+    task = Task(data, model, seed=seed, weighted=noise == "auto", stated=stated)
+    settings = {
+        "model": _described(model),
+        "training": _described(training),
+        "seed": seed,
+        "noise": noise,
+        **vars(stated),
+    }
+
+    folder = None if out is None else Path(out)
+    if folder:
+        check_unused(folder)
+    with np.errstate(all="ignore"):
+        run = training.begin(task)
+        writes = train(run, folder=folder, callbacks=callbacks, options=trainer or {})
+        result = assemble(task, run.outcome(), region, settings)
+    if folder and writes:
+        result.save(folder)
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+    return result
+
+
+def _described(value: Any) -> Any:
+    if not is_dataclass(value):
+        return value
+    return {"name": type(value).__name__, **{f.name: _described(getattr(value, f.name)) for f in fields(value)}}

@@ -1,0 +1,89 @@
+"""From the outcome of training to a `Result`."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.errors import FitError
+from eqdisc.fields.base import Field
+from eqdisc.fields.expression import Expr, substitute, var
+from eqdisc.fields.linear import LinearField
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result.result import Option, Result
+from eqdisc.result.storage import plain
+from eqdisc.result.verdict import Evidence, judge
+from eqdisc.train.assessment import assess
+from eqdisc.train.problem import Linearisation
+from eqdisc.train.recipe import Outcome, Snapshot
+from eqdisc.train.task import Task
+
+
+def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mapping[str, Any]) -> Result:
+    fit, problem, samples = outcome.fit, outcome.fit.problem, task.samples
+    if not np.isfinite(fit.field.parameters).all():
+        raise FitError("Training ended with constants that are not finite. Try a simpler model, or give bounds.")
+    if isinstance(fit.field, SymbolicField) and not fit.free:
+        fit = Linearisation(problem, fit.field, fit.x)
+    source, options = _with_plain_names(fit.field), []
+    if outcome.library and isinstance(source, SymbolicField):
+        others = [(_with_plain_names(other.field), other.score, other.misfit) for other in outcome.alternatives]
+        options = sorted((Option(*entry) for entry in [(source, 0.0, 1.0), *others]), key=lambda option: option.score)
+    covariance, freedom = _covariance(fit) if isinstance(source, SymbolicField) else (np.zeros((0, 0)), 0.0)
+    assessment = assess(task, Snapshot(problem, fit.field, fit.x), region)
+    verdict, findings = judge(Evidence(task, fit, source, covariance, freedom, tuple(options)))
+    noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / max(problem.rows - fit.a.shape[1], 1))
+    return Result(
+        source=source,
+        data=task.data,
+        fitted=tuple(np.split(fit.x[problem.mesh.at_samples], np.flatnonzero(samples.first)[1:])),
+        noise=np.where(samples.measured, noise, np.nan),
+        covariance=covariance,
+        freedom=freedom,
+        budget=assessment.budget,
+        verdict=verdict,
+        findings=findings,
+        options=tuple(options),
+        library=_library(outcome),
+        lipschitz=assessment.lipschitz,
+        distance=assessment.distance,
+        settings=plain(
+            {**settings, "p": outcome.power, "values_used": problem.rows, "outliers": (problem.noise.excess > 0).sum()}
+        ),
+    )
+
+
+def _with_plain_names(field: Field) -> Any:
+    """The field with the library's inner constants called k1, k2, n1, ..."""
+    if not isinstance(field, SymbolicField):
+        return field
+    taken, names = {*field.signature.variables, *(c.name for c in field.constants)}, {}
+    for name in (c.name for c in field.constants if "§" in c.name):
+        names[name] = next(new for i in count(1) if (new := f"{name.partition('§')[0]}{i}") not in taken)
+        taken.add(names[name])
+    return (
+        field.replaced(lambda expr: substitute(expr, {old: var(new) for old, new in names.items()}), names)
+        if names
+        else field
+    )
+
+
+def _covariance(fit: Linearisation) -> tuple[Array, float]:
+    """The parameters' covariance from the normal matrix, and its degrees of freedom."""
+    problem, norms = fit.problem, np.linalg.norm(fit.a, axis=0) + 1e-100
+    inverse = (
+        np.linalg.inv(np.linalg.qr(np.vstack([fit.a / norms, 1e-9 * np.eye(len(norms))]), mode="r")) / norms[:, None]
+    )
+    starts = np.isnan(problem.pinned[problem.mesh.samples.first]).sum()
+    spare = max(problem.rows - len(norms) - starts, 1)
+    variance = max(fit.rss / spare, 1e-4 * problem.floor) * problem.redundancy
+    return variance * inverse @ inverse.T, max(spare / problem.redundancy, 1.0)
+
+
+def _library(outcome: Outcome) -> tuple[Expr, ...]:
+    field, library = outcome.fit.field, outcome.library
+    if isinstance(field, LinearField):
+        return tuple(dict.fromkeys(part.expr for part in field.free))
+    return tuple(library.terms[j].expr for j in np.unique(library.term_of) if not library.inner[j]) if library else ()

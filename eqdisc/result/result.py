@@ -1,0 +1,166 @@
+"""`Result`: a fitted field with all that is known about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eqdisc.data.trajectories import Array, Trajectories
+from eqdisc.fields.base import Field
+from eqdisc.fields.expression import Expr, to_sympy
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result.constants import constants_table
+from eqdisc.result.simulation import Simulation, simulate
+from eqdisc.theory.budget import Budget
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from eqdisc.fields.module import FieldModule
+
+
+def equations_of(field: Field, run: int | None = None) -> dict[str, Any]:
+    """{state: SymPy expression}; empty for a field that is no formula."""
+    if not isinstance(field, SymbolicField):
+        return {}
+    return {state: to_sympy(expr) for state, expr in field.equations(run).items()}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason for the verdict. As text, it gives the evidence and then the remedy.
+
+    Attributes:
+        kind: A fixed word for programs to test; docs/verdict.md lists them.
+    """
+
+    kind: str
+    evidence: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.remedy}".strip()
+
+
+@dataclass(frozen=True)
+class Option:
+    """A model that the search fitted.
+
+    Attributes:
+        score: −2 log of its posterior odds against the chosen model, which has 0.
+        misfit: Its rms residual, as a multiple of the chosen model's.
+    """
+
+    source: SymbolicField
+    score: float
+    misfit: float
+
+    @property
+    def size(self) -> int:
+        """The number of terms that were chosen for it."""
+        return len(self.source.free)
+
+    @property
+    def equations(self) -> dict[str, Any]:
+        return equations_of(self.source)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """What `fit` returns and `load` restores. Everything is in the user's names and units.
+
+    Attributes:
+        source: The field, in its NumPy form.
+        data: What it was fitted to.
+        fitted: The best estimate of every state, hidden ones too, at the samples of each run: (time, dim) each.
+        noise: The rms size of the noise in each state, (dim,); NaN for a hidden one.
+        covariance: Of the field's parameters; empty for a network.
+        freedom: The degrees of freedom behind it, for Student's t.
+        options: The chosen model, its close rivals and the best model of each size, most probable first.
+        library: The terms without inner constants that the search chose among, or those of a linear model.
+        lipschitz: The field's largest slope on the region that the data cover.
+        distance: The exact Hausdorff distance between the data and the model's curves, over short windows.
+        settings: What the fit was asked for, and what it settled on, as plain data.
+        certificate: With stated assumptions, what `certify` finds on the region, as plain data.
+    """
+
+    source: Field
+    data: Trajectories
+    fitted: tuple[Array, ...]
+    noise: Array
+    covariance: Array
+    freedom: float
+    budget: Budget
+    verdict: str
+    findings: tuple[Finding, ...]
+    options: tuple[Option, ...]
+    library: tuple[Expr, ...]
+    lipschitz: float
+    distance: float
+    settings: Mapping[str, Any]
+    certificate: Mapping[str, Any] | None = None
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        return self.source.signature.states
+
+    @cached_property
+    def equations(self) -> dict[str, Any]:
+        """{state: SymPy expression}. A constant that differs by run stays a symbol. A network has none."""
+        return equations_of(self.source)
+
+    @property
+    def terms(self) -> dict[str, dict[Expr, float]]:
+        return self.source.terms() if isinstance(self.source, SymbolicField) else {}
+
+    @cached_property
+    def constants(self) -> "pd.DataFrame":
+        """One row for each fitted number: equation, name, value, low and high (95%), error, support and run."""
+        return constants_table(self.source, self.covariance, self.freedom, self.options)
+
+    @property
+    def by_size(self) -> dict[int, Option]:
+        """The best model with each number of terms. `Sindy(size=...)` picks one."""
+        return dict(sorted({option.size: option for option in reversed(self.options)}.items()))
+
+    @cached_property
+    def field(self) -> "FieldModule":
+        """The field as a torch module with forward(t, x)."""
+        from eqdisc.fields.module import FieldModule
+
+        return FieldModule(self.source, self.lipschitz)
+
+    @cached_property
+    def points(self) -> Array:
+        """The fitted curves as points (samples, width) that the field can read."""
+        signature, data = self.source.signature, self.data
+        u = np.vstack(data.select(signature.inputs, []).x) if signature.inputs else 0.0
+        run = np.repeat(np.arange(len(data)), [len(t) for t in data.t])
+        return signature.points(np.vstack(self.fitted), u, np.concatenate(data.t), run)
+
+    def simulate(
+        self,
+        x0: Sequence[float] | Mapping[str, float] | Array,
+        t: ArrayLike,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        run: str | None = None,
+    ) -> Simulation:
+        """Solve the equations from `x0` at t[0].
+
+        Args:
+            x0: In the order of `states`, or by name.
+            inputs: For each input, its samples at `t` or one number. Between samples it behaves as in the data.
+            run: The label of the run whose constants to use, where they differ by run.
+        """
+        return simulate(self, x0, t, inputs or {}, run)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the result as plain data. A folder that already holds one is refused."""
+        from eqdisc.result.storage import save
+
+        save(self, Path(folder))

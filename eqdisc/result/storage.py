@@ -1,0 +1,147 @@
+"""A result on disk: result.json, and its arrays in weights.npz. Both are plain data; loading executes nothing.
+
+result.json is written last, in one rename, so a folder that has it is finished.
+"""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eqdisc.data.trajectories import Trajectories
+from eqdisc.errors import InputError
+from eqdisc.fields import kinds
+from eqdisc.fields.parser import parse, unparse
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result.result import Finding, Option, Result
+from eqdisc.theory.budget import Budget
+
+FORMAT = 1
+SUMMARY, ARRAYS = "result.json", "weights.npz"
+
+
+def plain(value: Any) -> Any:
+    """`value` in the types of strict JSON, which has no infinity and no NaN: those become text."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(entry) for entry in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file that is either complete or absent."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        if path.parent.is_dir():
+            partial.unlink(missing_ok=True)
+        raise InputError(
+            f"{path} could not be written: {error.strerror}. Free some space, or choose another folder."
+        ) from error
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / SUMMARY).exists():
+        raise InputError(f"{folder} already holds a result. Choose another folder, or remove that one.")
+
+
+def _checksum(summary: Mapping[str, Any], arrays: bytes) -> str:
+    return hashlib.sha256(json.dumps(summary, sort_keys=True).encode() + arrays).hexdigest()
+
+
+def save(result: Result, folder: Path) -> None:
+    check_unused(folder)
+    data, source, buffer = result.data, result.source, io.BytesIO()
+    np.savez(
+        buffer, parameters=source.parameters, covariance=result.covariance, fitted=np.vstack(result.fitted),
+        t=np.concatenate(data.t), x=np.vstack(data.x), u=np.vstack(data.u), lengths=[len(t) for t in data.t],
+    )  # fmt: skip
+    equations = source.equations() if isinstance(source, SymbolicField) else {}
+    summary = plain(
+        {
+            "format": FORMAT,
+            "equations": {state: unparse(expr) for state, expr in equations.items()},
+            "verdict": result.verdict,
+            "findings": [asdict(finding) for finding in result.findings],
+            "budget": asdict(result.budget),
+            **{name: getattr(result, name) for name in _NUMBERS},
+            "noise": result.noise,
+            "certificate": result.certificate,
+            "settings": result.settings,
+            "data": {name: getattr(data, name) for name in ("names", "input_names", *_ABOUT_DATA)},
+            "field": kinds.describe(source),
+            "options": [
+                {"field": o.source.describe(), "parameters": o.source.parameters, "score": o.score, "misfit": o.misfit}
+                for o in result.options
+            ],
+            "library": [unparse(term) for term in result.library],
+        }
+    )
+    summary["checksum"] = _checksum(summary, buffer.getvalue())
+    write_whole(folder / ARRAYS, buffer.getvalue())
+    write_whole(folder / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False).encode())
+
+
+_NUMBERS = ("freedom", "lipschitz", "distance")
+_ABOUT_DATA = ("between", "labels", "time_name", "time_unit", "notes")
+
+
+def load(folder: str | Path) -> Result:
+    """Open the result that `Result.save` or a run wrote in `folder`."""
+    folder = Path(folder)
+    damaged = "Restore it from a copy, or run the fit again."
+    try:
+        summary, arrays = json.loads((folder / SUMMARY).read_bytes()), (folder / ARRAYS).read_bytes()
+        if summary["format"] > FORMAT:
+            raise InputError(f"{folder / SUMMARY} has format {summary['format']}, newer than {FORMAT}. Upgrade eqdisc.")
+        if summary.pop("checksum") != _checksum(summary, arrays):
+            raise InputError(f"{folder}: {SUMMARY} or {ARRAYS} was edited or cut short after it was saved. {damaged}")
+        return _restored(summary, np.load(io.BytesIO(arrays), allow_pickle=False))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}. Give the folder of a finished run.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zipfile.BadZipFile) as error:
+        raise InputError(f"{folder / SUMMARY} is cut short or is not an eqdisc result. {damaged}") from error
+
+
+def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any]) -> Result:
+    source, about = kinds.restore(summary["field"], arrays["parameters"]), summary["data"]
+    t, x, u, fitted = (np.split(arrays[name], np.cumsum(arrays["lengths"])[:-1]) for name in ("t", "x", "u", "fitted"))
+    inputs: dict[str, Any] = {name: [run[:, k] for run in u] for k, name in enumerate(about["input_names"])}
+    return Result(
+        source=source,
+        data=Trajectories(t, x, about["names"], inputs=inputs, **{name: about[name] for name in _ABOUT_DATA}),
+        fitted=tuple(fitted),
+        noise=np.array(summary["noise"], dtype=float),
+        covariance=arrays["covariance"],
+        budget=Budget.from_dict(summary["budget"]),
+        verdict=summary["verdict"],
+        findings=tuple(Finding(**finding) for finding in summary["findings"]),
+        options=tuple(
+            Option(
+                SymbolicField.restore(source.signature, o["field"], o["parameters"]),
+                float(o["score"]),
+                float(o["misfit"]),
+            )
+            for o in summary["options"]
+        ),
+        library=tuple(parse(text, source.signature.variables) for text in summary["library"]),
+        settings=summary["settings"],
+        certificate=summary["certificate"],
+        freedom=float(summary["freedom"]),
+        lipschitz=float(summary["lipschitz"]),
+        distance=float(summary["distance"]),
+    )

@@ -1,0 +1,70 @@
+"""A fitted field with its score: the evidence for it, with no threshold and no units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.library import Library
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.train.problem import Linearisation, Problem
+from eqdisc.train.subsets import Support
+
+_SMALL, _LARGE = 0.02, 3.0  # the usual range of a weight, in units of `Library.prior`
+_NORMALISER = 2 * np.log(2 * np.log(2 * _LARGE / _SMALL) - 2) - np.log(2 * np.pi)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fitted field: the `support` among the columns of a `library`, or a field of fixed form if there is none.
+
+    Attributes:
+        outline: The name of the outline that it was started from.
+    """
+
+    fit: Linearisation
+    library: Library | None = None
+    support: Support = ()
+    outline: str = "smoothed"
+
+    @property
+    def field(self) -> SymbolicField:
+        assert isinstance(self.fit.field, SymbolicField)
+        return self.fit.field
+
+    @cached_property
+    def tuned(self) -> dict[str, float]:
+        return {c.name: value for c, value in zip(self.field.slots, self.field.values, strict=True)}
+
+    @cached_property
+    def penalty(self) -> float:
+        """−2 log of the prior, and of the share of it that the data leave standing (Laplace's approximation)."""
+        if self.library is None:
+            return 0.0
+        field, fit, library = self.field, self.fit, self.library
+        prior = library.prior_of(self.support, field)
+        strides = 2 * np.where(field.strides < np.inf, field.strides, np.abs(field.values))
+        a = fit.a * np.r_[_LARGE * prior, strides] / np.sqrt(fit.mean_square)
+        root = np.linalg.qr(np.vstack([a, np.eye(a.shape[1])]), mode="r")
+        if not np.isfinite(root).all():
+            return np.inf
+        narrowing = 2 * np.log(np.abs(root.diagonal())).sum()
+        # A weight's logarithm is about uniform between _SMALL and _LARGE times its prior size.
+        square = (field.weights / prior / _LARGE) ** 2
+        blur = (np.linalg.inv(root)[: len(prior)] ** 2).sum(axis=1)
+        unusual = np.sum(np.log(square + blur + (_SMALL / _LARGE) ** 2) + 2 * np.log1p(square) + _NORMALISER)
+        total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, a.shape[1])
+        return float(total) if np.isfinite(total) else np.inf
+
+    @cached_property
+    def score(self) -> float:
+        """−2 log of the model's posterior probability, up to a constant."""
+        return self.fit.deviance() + self.penalty
+
+
+def size_cost(problem: Problem, size: Array | int) -> Array:
+    """Hurvich and Tsai's small-sample correction, with the starting states counted as fitted."""
+    starts = int(problem.mesh.first.sum()) * len(problem.scale)
+    spare = (problem.rows - starts) / problem.redundancy - size - 1
+    return np.where(spare > 0, 2 * size * (size + 1) / np.maximum(spare, 1e-9), 1e9 * size)

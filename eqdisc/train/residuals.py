@@ -1,0 +1,94 @@
+"""What the residuals of a fit say: about the noise, and about what the model leaves out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eqdisc.data.noise import PRECISION, fit_variance, outlying
+from eqdisc.data.samples import Samples
+from eqdisc.data.trajectories import Array
+from eqdisc.train.problem import Linearisation, Problem
+
+
+def renoised(fit: Linearisation) -> Problem:
+    """The problem with its noise model fitted to the residuals."""
+    problem = fit.problem
+    samples, x = problem.mesh.samples, fit.x[problem.mesh.at_samples]
+    squares, weights = fit.residuals()
+    squares *= 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
+    raw = np.nan_to_num(samples.y - x) ** 2
+    wild = problem.noise.excess > 0
+    variance = fit_variance(samples, x, squares, weights * ~wild)
+    found = outlying(np.where(wild, raw, squares) / variance, samples.seen)
+    if (found != wild).any():
+        variance = fit_variance(samples, x, np.where(wild, raw, squares), weights * ~found)
+    return problem.with_noise(
+        replace(problem.noise, variance=variance).with_outliers(found, np.maximum(raw, squares * ~wild))
+    )
+
+
+def innovations(fit: Linearisation) -> Array:
+    """Each sample's error when forecast from those before it, in units of its deviation: (samples, dim), or NaN."""
+    samples = fit.problem.mesh.samples
+    out = np.full_like(samples.y, np.nan)
+    out[samples.seen] = fit.b
+    out[samples.first] = np.nan
+    return out
+
+
+def correlation(samples: Samples, residual: Array, lags: int = 1) -> tuple[Array, Array]:
+    """Each state's mean autocorrelation over the first `lags`, and that in units of its standard error. Both (dim,)."""
+    rho, z, piece = np.zeros(residual.shape[1]), np.zeros(residual.shape[1]), np.cumsum(samples.first)
+    for k, column in enumerate(residual.T):
+        kept = ~np.isnan(column)
+        r, run = column[kept], piece[kept]
+        pairs = np.concatenate([(r[lag:] * r[:-lag])[run[lag:] == run[:-lag]] for lag in range(1, lags + 1)])
+        if len(pairs) and r.any():
+            rho[k] = pairs.mean() / np.mean(r**2)
+            z[k] = rho[k] * np.sqrt(len(pairs))
+    return rho, z
+
+
+def structure(fit: Linearisation) -> Array:
+    """For each state, how far its residuals are from independent, in standard errors; 0 where they are negligible."""
+    samples, errors = fit.problem.mesh.samples, innovations(fit)
+    rho, z = np.max([correlation(samples, errors, lags) for lags in (1, 6)], axis=0)
+    size = np.sqrt(np.nanmean(errors**2 * fit.problem.noise.variance, axis=0)) / fit.problem.scale
+    return np.where((size > PRECISION) & (rho > 0.03), z, 0.0)
+
+
+def is_structured(fit: Linearisation) -> bool:
+    z = structure(fit)
+    return bool(z.max() > 3.8 or z.sum() / np.sqrt(fit.problem.mesh.samples.measured.sum()) > 3.8)
+
+
+def unexplained(fit: Linearisation) -> Array:
+    """Each state's rms distance from the fitted curves, as a share of its variation, (dim,); NaN for a hidden one."""
+    mesh = fit.problem.mesh
+    gaps = np.where(fit.problem.noise.excess > 0, np.nan, mesh.samples.y - fit.x[mesh.at_samples])
+    return np.sqrt(np.nanmean(gaps**2, axis=0)) / mesh.samples.scale
+
+
+def with_memory(fit: Linearisation) -> Problem:
+    """The problem with noise that is correlated in time as the residuals are."""
+    problem, samples = fit.problem, fit.problem.mesh.samples
+    residual = (samples.y - fit.x[problem.mesh.at_samples]) / np.sqrt(problem.noise.variance)
+    rho = correlation(samples, np.where(problem.noise.excess > 0, np.nan, residual))[0]
+    counts = np.maximum(samples.seen.sum(axis=0), 1)
+    # Fitting takes the slowest part out of the residuals, which biases their correlation low.
+    rho += (1 + 3 * rho) * (samples.first.sum() + fit.a.shape[1] / len(rho)) / counts * (rho > 0.1)
+    memory = np.clip(rho, 0, 0.99) ** (counts / len(samples))
+    return replace(problem, noise=replace(problem.noise, memory=memory))
+
+
+def held_out(fit: Linearisation, folds: int = 5) -> tuple[float, float]:
+    """The rms error on stretches that the parameters were not fitted to, and the rms error of the fit itself.
+
+    Each stretch is forecast with the parameters that the others give, to first order. Both are in noise units.
+    """
+    a = fit.a / (np.linalg.norm(fit.a, axis=0) + 1e-300)
+    gram, pull, total = a.T @ a + 1e-10 * np.eye(a.shape[1]), a.T @ fit.b, 0.0
+    for rows, target in zip(np.array_split(a, folds), np.array_split(fit.b, folds), strict=True):
+        left = target - rows @ np.linalg.solve(gram - rows.T @ rows, pull - rows.T @ target)
+        total += left @ left
+    return float(np.sqrt(total / len(a))), float(np.sqrt(fit.rss / len(a)))
