@@ -1,7 +1,26 @@
 """Differential equations from trajectories, with evidence of how far to trust them."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from eqdisc import theory as theory
+    from eqdisc.data.reading import read as read
+    from eqdisc.data.trajectories import Trajectories as Trajectories
+    from eqdisc.distance.exact import hausdorff as hausdorff
+    from eqdisc.distillation import distil as distil
+    from eqdisc.errors import FitError as FitError
+    from eqdisc.errors import InputError as InputError
+    from eqdisc.fields.formula import Formula as Formula
+    from eqdisc.fields.linear import Linear as Linear
+    from eqdisc.fields.network import ReluMLP as ReluMLP
+    from eqdisc.fields.sindy import Sindy as Sindy
+    from eqdisc.fitting import fit as fit
+    from eqdisc.result.result import Result as Result
+    from eqdisc.result.storage import load as load
+    from eqdisc.theory.certificate import certify as certify
+    from eqdisc.train.adam import Adam as Adam
+    from eqdisc.train.schedule import Shooting as Shooting
 
 # Imported on first use: torch and Lightning take seconds, and `eqdisc --help` needs neither.
 _HOMES = {
@@ -10,7 +29,9 @@ _HOMES = {
     "Trajectories": "data.trajectories",
     "read": "data.reading",
     "fit": "fitting",
+    "distil": "distillation",
     "Sindy": "fields.sindy",
+    "ReluMLP": "fields.network",
     "Linear": "fields.linear",
     "Formula": "fields.formula",
     "Shooting": "train.schedule",
