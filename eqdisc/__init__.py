@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from eqdisc.train.adam import Adam as Adam
     from eqdisc.train.schedule import Shooting as Shooting
 
+__version__ = "0.1.0"
+
 # Imported on first use: torch and Lightning take seconds, and `eqdisc --help` needs neither.
 _HOMES = {
     "FitError": "errors",

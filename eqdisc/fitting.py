@@ -1,25 +1,33 @@
 """`fit`: the one path from trajectories to a result, for Python calls, commands and sweeps alike."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from lightning import Callback
+from threadpoolctl import ThreadpoolController
 
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.fields import options
 from eqdisc.fields.base import Model
 from eqdisc.fields.sindy import Sindy
+from eqdisc.folders import CHECKPOINT, claimed, leads, write_whole
 from eqdisc.result.assemble import assemble
 from eqdisc.result.result import Result
-from eqdisc.result.storage import check_unused
-from eqdisc.train.module import CHECKPOINT, train
+from eqdisc.result.storage import files, plain
+from eqdisc.train.module import Checkpoints, train
 from eqdisc.train.recipe import Recipe
 from eqdisc.train.schedule import Shooting
 from eqdisc.train.task import Stated, Task
+
+# NumPy and SciPy each bring a BLAS. On a fit's small matrices, their waiting threads take the cores from each other.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def fit(
@@ -35,6 +43,7 @@ def fit(
     noise_bound: float | None = None,
     curvature: float | None = None,
     region: Array | None = None,
+    truth: Mapping[str, str] | None = None,
     trainer: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> Result:
@@ -49,6 +58,7 @@ def fit(
             the largest norm of a sample's error, and the Lipschitz constant of its Jacobian. What is not stated
             is estimated. A network or a linear model is held to L and K.
         region: Points (n, dim) at which the error budget is to hold; by default those that the data cover.
+        truth: The true equations, as {state: text}, where they are known. TensorBoard then shows the field's error.
         trainer: Options for Lightning's `Trainer`, such as `accelerator` and `devices`.
         callbacks: Lightning callbacks.
     """
@@ -73,16 +83,28 @@ def fit(
     }
 
     folder = None if out is None else Path(out)
-    if folder:
-        check_unused(folder)
-    with np.errstate(all="ignore"):
+    checkpoints = None if folder is None else Checkpoints(folder, _identity(data, settings))
+
+    with ExitStack() as stack:
+        # Trial fields overflow as a matter of course, and each is checked.
+        stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(_BLAS.limit(limits=1))
+        if folder and leads():
+            stack.enter_context(claimed(folder))
         run = training.begin(task)
-        writes = train(run, folder=folder, callbacks=callbacks, options=trainer or {})
+        train(run, checkpoints=checkpoints, callbacks=callbacks, options=trainer or {})
         result = assemble(task, run.outcome(), region, settings)
-    if folder and writes:
-        result.save(folder)
-        (folder / CHECKPOINT).unlink(missing_ok=True)
+        if folder and leads():
+            write_whole(folder, files(result))
+            (folder / CHECKPOINT).unlink(missing_ok=True)
     return result
+
+
+def _identity(data: Trajectories, settings: Mapping[str, Any]) -> dict[str, str]:
+    digest = hashlib.sha256(repr((data.names, data.input_names, data.labels, data.time_name, data.between)).encode())
+    for array in (*data.t, *data.x, *data.u):
+        digest.update(repr(array.shape).encode() + array.tobytes())
+    return {"data": digest.hexdigest(), "settings": json.dumps(plain(settings))}
 
 
 def _described(value: Any) -> Any:

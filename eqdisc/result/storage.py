@@ -1,7 +1,4 @@
-"""A result on disk: result.json, and its arrays in weights.npz. Both are plain data; loading executes nothing.
-
-result.json is written last, in one rename, so a folder that has it is finished.
-"""
+"""A result on disk: result.json, and its arrays in weights.npz. Both are plain data; loading executes nothing."""
 
 import hashlib
 import io
@@ -20,11 +17,11 @@ from eqdisc.errors import InputError
 from eqdisc.fields import kinds
 from eqdisc.fields.parser import parse, unparse
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.folders import ARRAYS, SUMMARY, claimed, write_whole
 from eqdisc.result.result import Finding, Option, Result
 from eqdisc.theory.budget import Budget
 
 FORMAT = 1
-SUMMARY, ARRAYS = "result.json", "weights.npz"
 
 
 def plain(value: Any) -> Any:
@@ -37,32 +34,17 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file that is either complete or absent."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        if path.parent.is_dir():
-            partial.unlink(missing_ok=True)
-        raise InputError(
-            f"{path} could not be written: {error.strerror}. Free some space, or choose another folder."
-        ) from error
-
-
-def check_unused(folder: Path) -> None:
-    if (folder / SUMMARY).exists():
-        raise InputError(f"{folder} already holds a result. Choose another folder, or remove that one.")
-
-
 def _checksum(summary: Mapping[str, Any], arrays: bytes) -> str:
     return hashlib.sha256(json.dumps(summary, sort_keys=True).encode() + arrays).hexdigest()
 
 
 def save(result: Result, folder: Path) -> None:
-    check_unused(folder)
+    with claimed(folder):
+        write_whole(folder, files(result))
+
+
+def files(result: Result) -> dict[str, bytes]:
+    """The contents of a saved result, by file name. The last marks its folder as finished."""
     data, source, buffer = result.data, result.source, io.BytesIO()
     np.savez(
         buffer, parameters=source.parameters, covariance=result.covariance, fitted=np.vstack(result.fitted),
@@ -90,8 +72,7 @@ def save(result: Result, folder: Path) -> None:
         }
     )
     summary["checksum"] = _checksum(summary, buffer.getvalue())
-    write_whole(folder / ARRAYS, buffer.getvalue())
-    write_whole(folder / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False).encode())
+    return {ARRAYS: buffer.getvalue(), SUMMARY: json.dumps(summary, indent=1, ensure_ascii=False).encode()}
 
 
 _NUMBERS = ("freedom", "lipschitz", "distance")

@@ -1,24 +1,38 @@
 """The one Lightning module, through which every fit runs."""
 
+import io
 import itertools
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.optim import Optimizer
 
 from eqdisc.errors import FitError, InputError
+from eqdisc.folders import CHECKPOINT, write_whole
 from eqdisc.train.recipe import Run
 
-CHECKPOINT = "checkpoint.ckpt"
-_CHECKPOINT_INTERVAL = timedelta(seconds=1)
+CHECKPOINT_INTERVAL = timedelta(seconds=1)
+_DEFAULTS: dict[str, Any] = {
+    "accelerator": "cpu",
+    "devices": 1,
+    "num_nodes": 1,
+    "max_epochs": -1,
+    "logger": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,
+}
 
 
 class Fitter(LightningModule):
@@ -37,50 +51,87 @@ class Fitter(LightningModule):
         self.trainer.should_stop = self.run.share >= 1
 
 
-def train(run: Run, *, folder: Path | None, callbacks: Sequence[Callback], options: Mapping[str, Any]) -> bool:
-    """Take `run` to its end, keeping a checkpoint in `folder` and resuming from the one that is there.
+class Checkpoints(TorchCheckpointIO):
+    """Keeps the checkpoint in `folder` whole, and lets only the fit that wrote it resume from it.
+
+    Args:
+        identity: What must not have changed, as text, by the name that a refusal gives it.
+    """
+
+    def __init__(self, folder: Path, identity: Mapping[str, str]):
+        self.path, self.identity = folder / CHECKPOINT, dict(identity)
+
+    def callback(self) -> ModelCheckpoint:
+        return ModelCheckpoint(
+            self.path.parent, self.path.stem, train_time_interval=CHECKPOINT_INTERVAL, enable_version_counter=False
+        )
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()
+        torch.save({**checkpoint, "identity": self.identity}, buffer)
+        write_whole(self.path.parent, {CHECKPOINT: buffer.getvalue()})
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        try:
+            checkpoint = torch.load(self.path, map_location="cpu", weights_only=True)
+            changed = [name for name, value in self.identity.items() if checkpoint["identity"][name] != value]
+        except Exception as error:  # torch refuses a damaged file with errors of many types
+            raise InputError(f"{self.path} is damaged or is not a checkpoint. Remove it to start afresh.") from error
+        if changed:
+            raise InputError(
+                f"{self.path.parent} holds an interrupted run with other {' and '.join(changed)}. "
+                "Repeat that run to resume it, or choose another folder."
+            )
+        return checkpoint
+
+
+def train(
+    run: Run, *, checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]
+) -> None:
+    """Take `run` to its end, from its checkpoint if there is one.
 
     Args:
         options: For Lightning's `Trainer`, such as `accelerator`, `devices` and `strategy`.
-
-    Returns:
-        Whether this is the process that should write the results.
     """
-    saving = [
-        ModelCheckpoint(folder, Path(CHECKPOINT).stem, train_time_interval=_CHECKPOINT_INTERVAL, enable_version_counter=False)
-    ] if folder else []  # fmt: skip
-    settings: dict[str, Any] = {
-        "accelerator": "cpu",
-        "devices": 1,
-        "max_epochs": -1,
-        "logger": False,
-        "enable_checkpointing": bool(saving),
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-        "use_distributed_sampler": False,
-    }
-    resume = folder / CHECKPOINT if folder and (folder / CHECKPOINT).exists() else None
-    log = logging.getLogger("lightning.pytorch")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    # Trial fields overflow as a matter of course, and each is checked; Lightning's warnings are about data loaders.
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            try:
-                trainer = Trainer(callbacks=[*callbacks, *saving], **{**settings, **options})
-            except Exception as error:  # Lightning refuses options with errors of many types
-                raise InputError(
-                    f"The trainer options {dict(options)} cannot be used: {str(error).splitlines()[0]}"
-                ) from error
-            trainer.fit(Fitter(run), train_dataloaders=itertools.count(), ckpt_path=resume, weights_only=True)
-    except SIGTERMException:
-        raise SystemExit(143) from None
-    except SystemExit as stop:
-        if isinstance(stop.__context__, KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        raise
-    finally:
-        log.setLevel(level)
+    with _quiet():
+        trainer = _trainer(checkpoints, callbacks, options)
+        resume = checkpoints.path.absolute() if checkpoints and checkpoints.path.exists() else None
+        try:
+            trainer.fit(Fitter(run), train_dataloaders=itertools.count(), ckpt_path=resume)
+        # Lightning leaves with status 0 on SIGTERM, and turns Ctrl-C into an exit.
+        except SIGTERMException:
+            raise SystemExit(143) from None
+        except SystemExit as stop:
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
     if run.share < 1:
-        raise FitError("Training was stopped before its end, so there is no result. Run it again to resume.")
-    return trainer.is_global_zero
+        raise FitError("Training was stopped before its end, so there is no result. Lift the trainer's limit.")
+
+
+def _trainer(checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]) -> Trainer:
+    settings = {**_DEFAULTS, "enable_checkpointing": bool(checkpoints), **options}
+    plugins = list(settings.pop("plugins", ()))
+    if settings["devices"] == settings["num_nodes"] == 1:
+        # Inside a Slurm allocation, Lightning would otherwise take one fit for a part of a distributed one.
+        plugins.append(LightningEnvironment())
+    if checkpoints:
+        plugins, callbacks = [*plugins, checkpoints], [*callbacks, checkpoints.callback()]
+    try:
+        return Trainer(callbacks=list(callbacks), plugins=plugins, **settings)
+    except Exception as error:  # Lightning refuses options with errors of many types
+        raise InputError(f"The trainer options {dict(options)} cannot be used: {str(error).splitlines()[0]}") from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without Lightning's banners, or its warnings, which are about data loaders."""
+    logs = {log: log.level for log in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
+    try:
+        for log in logs:
+            log.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for log, level in logs.items():
+            log.setLevel(level)

@@ -1,0 +1,4 @@
+# A linear equation, with every entry fitted.
+_target_: eqdisc.Linear
+order: 1
+constant: false

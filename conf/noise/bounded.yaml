@@ -1,0 +1,3 @@
+# Uniform in the Euclidean ball of this radius, as the theory assumes.
+kind: bounded
+level: 0.01

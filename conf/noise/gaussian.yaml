@@ -1,0 +1,3 @@
+# With this standard deviation in each state.
+kind: gaussian
+level: 0.01

@@ -1,0 +1,3 @@
+# Given starts: starts=points starts.values=[[1,0],[0,1]]
+kind: points
+values: ???

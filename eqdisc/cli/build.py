@@ -1,0 +1,103 @@
+"""From a job's settings to the arguments of `fit`."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+from hydra.utils import get_class
+
+from eqdisc.cli.app import Settings
+from eqdisc.cli.arguments import unknown
+from eqdisc.data import starts
+from eqdisc.data.reading import read
+from eqdisc.data.trajectories import MAX_VALUES, Array
+from eqdisc.errors import InputError
+from eqdisc.fields import options
+from eqdisc.solve.systems import observe
+
+_PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "trainer")
+_GROUPS = ("data", "model", "training", "system", "starts", "noise")
+# Each initial-value set, and how much finer a copy of it has to be to stand for the region that it samples.
+_STARTS: dict[str, tuple[Callable[..., Array], dict[str, int]]] = {
+    "grid": (starts.grid, {"steps": 2}),
+    "polar": (starts.polar, {"rings": 4, "angles": 4}),
+    "sobol": (starts.sobol, {"count": 16}),
+    "points": (starts.points, {}),
+}
+
+
+def observations(settings: Settings) -> dict[str, Any]:
+    """`data`; and for a built-in system, what is known of the truth."""
+    check_known("", settings, (*_PASSED, *_GROUPS, "weighted"))
+    for group in ("data", "trainer"):
+        options.check_mapping(group, settings[group], f"{group}.<option>=...")
+    reading = dict(settings["data"])
+    files = reading.pop("files")
+    if files or "system" not in settings:
+        return {"data": call(read, "data", reading, source=[str(file) for file in np.atleast_1d(files)])}
+
+    system, noise = settings["system"], settings["noise"]
+    check_known("noise.", noise, ("kind", "level"))
+    options.check_mapping("system.equations", system["equations"], "{x: '-x'}")
+    options.check_number("system.until", system["until"], 0)
+    options.check_whole("system.samples", system["samples"], 2, MAX_VALUES)
+    options.check_whole("seed", settings["seed"], 0, 2**63 - 1)
+    truth, t = system["equations"], np.linspace(0, system["until"], system["samples"])
+    x0, region = _starts(settings["starts"], len(truth))
+    data = observe(truth, x0, t, noise=noise["level"], noise_kind=noise["kind"], seed=settings["seed"])
+    if reading["states"]:
+        return {"data": data.select(reading["states"])}
+    bound = {} if noise["kind"] == "gaussian" else {"noise_bound": noise["level"]}
+    return {"data": data, "truth": truth, "region": region, **bound}
+
+
+def method(settings: Settings) -> dict[str, Any]:
+    """The other arguments of `fit`. The model comes first, since its mistakes can be found without torch."""
+    options.check_flag("weighted", settings["weighted"])
+    return {
+        "model": _instance("model", settings["model"]),
+        "training": _instance("training", settings["training"]),
+        "noise": "auto" if settings["weighted"] else "equal",
+        **{name: settings[name] for name in _PASSED if settings[name] is not None},
+    }
+
+
+def call(function: Callable[..., Any], group: str, given: Mapping[str, Any], **fixed: Any) -> Any:
+    """`function` with the options of a config `group`, where null stands for the default."""
+    parameters = inspect.signature(function).parameters
+    given = {name: value for name, value in given.items() if value is not None}
+    check_known(f"{group}.", given, [name for name in parameters if name not in fixed])
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in {*given, *fixed}:
+            raise InputError(f"{group}.{name} has no value. Give it as key=value, or by its flag in --help.")
+    return function(**given, **fixed)
+
+
+def check_known(prefix: str, given: Mapping[str, Any], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise unknown("option", f"{prefix}{name}", (prefix + option for option in known))
+
+
+def _instance(group: str, config: Any) -> Any:
+    """Only a config group's own `_target_` is followed. Hydra's `instantiate` would also follow a column so named."""
+    if not isinstance(config, Mapping) or "_target_" not in config:
+        raise InputError(f"{group}={config!r} cannot be used. Choose one from --help.")
+    given = {name: value for name, value in config.items() if name != "_target_"}
+    if given.get("remainder") is not None:
+        given["remainder"] = _instance(f"{group}.remainder", given["remainder"])
+    return call(get_class(config["_target_"]), group, given)
+
+
+def _starts(config: Mapping[str, Any], dim: int) -> tuple[Array, Array | None]:
+    """The starts, and points that fill their region; None for given starts, whose region is the data's."""
+    given = dict(config)
+    kind = given.pop("kind")
+    options.check_among("starts.kind", [kind], _STARTS, "an initial-value set")
+    function, finer = _STARTS[kind]
+    fixed = {"dim": dim} if "dim" in inspect.signature(function).parameters else {}
+    x0 = call(function, "starts", given, **fixed)
+    if not finer:
+        return x0, None
+    return x0, call(function, "starts", given | {name: given[name] * k for name, k in finer.items()}, **fixed)

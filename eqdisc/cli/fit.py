@@ -1,0 +1,26 @@
+"""`eqdisc fit`."""
+
+import argparse
+from pathlib import Path
+
+from eqdisc.cli import app, flags, train
+from eqdisc.errors import InputError
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "eqdisc fit FILE... [--inputs A,B] [--out DIR] [options] [key=value ...]"
+    parser.add_argument("words", nargs="*", metavar="FILE", help="CSV, TSV, Excel, .npz or .mat; each adds its runs")
+    flags.describe_reading(parser)
+    train.describe_fitting(parser, ["model", "training"])
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from eqdisc.data.tables.formats import check_file
+
+    files, overrides = app.divide(arguments.words)
+    if not (files or arguments.cfg or arguments.config_name or any("data.files" in entry for entry in overrides)):
+        raise InputError("There is no file to fit. Name at least one: eqdisc fit runs.csv")
+    for file in files:
+        check_file(Path(file))
+    data = {"files": files} if files else {}
+    train.launch("fit", arguments, overrides, data | flags.reading(arguments))

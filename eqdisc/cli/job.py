@@ -1,0 +1,48 @@
+"""One fit, from its settings."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from eqdisc.cli import build
+from eqdisc.cli.app import Settings
+from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads, write_whole
+
+if TYPE_CHECKING:
+    from eqdisc.result.result import Result
+
+
+def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[..., "Result"]:
+    """The fit, ready to be called. Its input is checked first, before the seconds that Lightning takes to import."""
+    check_unused(folder)
+    known = build.observations(settings)
+    if tell:
+        print(known["data"], *known["data"].notes, sep="\n", file=sys.stderr)
+    arguments = known | build.method(settings)
+
+    from eqdisc.fitting import fit
+
+    def work(**more: Any) -> "Result":
+        result = fit(**arguments, out=folder, **more)
+        if leads():
+            write_whole(folder, {"config.yaml": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()})
+        return result
+
+    return work
+
+
+def shown(settings: Settings, folder: Path) -> None:
+    """Fit, and tell the terminal."""
+    work = prepared(settings, folder, tell=leads())
+    try:
+        result = work()
+    except KeyboardInterrupt as stop:
+        if (folder / CHECKPOINT).exists():
+            stop.add_note(f"To resume, repeat the command with --out {shlex.quote(str(folder))}")
+        raise
+    if leads():
+        print(result.equations, result.verdict, folder / REPORT)

@@ -1,0 +1,108 @@
+"""`eqdisc simulate`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from eqdisc.cli import flags
+from eqdisc.cli.arguments import check_new, number, numbers, values
+from eqdisc.errors import FitError, InputError
+
+if TYPE_CHECKING:
+    from eqdisc.data.trajectories import Array, Trajectories
+    from eqdisc.result.result import Result
+
+_SAMPLES, _MOST_SAMPLES = 201, 10_000_000
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "eqdisc simulate RUN --start X=1,Y=0 --until T [--inputs FILE] [--out FILE] [options]"
+    parser.add_argument("folder", metavar="RUN", help="the folder of a finished run")
+    parser.add_argument("--start", type=numbers, action="extend", required=True, metavar="X=1,Y=0", help="every state")
+    parser.add_argument("--from", type=number, dest="first", metavar="T", help="the first time (0, or the file's)")
+    parser.add_argument("--until", type=number, metavar="T", help="the last time (the file's)")
+    parser.add_argument("--samples", type=int, metavar="N", help=f"evenly spaced times ({_SAMPLES}, or the file's)")
+    parser.add_argument("--inputs", metavar="FILE", help="a table of the times and the inputs")
+    parser.add_argument(
+        "--set", type=values, action="extend", metavar="U=1", help="an input's constant value, or its column's name"
+    )
+    parser.add_argument("--run", metavar="LABEL", help="whose constants to use, where they differ by run")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="a new file to write, instead of the standard output")
+    flags.describe_layout(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.until is None and not arguments.inputs:
+        raise InputError("The last time is missing. Add --until T, or --inputs FILE.")
+    if arguments.samples is not None and not 2 <= arguments.samples <= _MOST_SAMPLES:
+        raise InputError(f"--samples {arguments.samples} cannot be used. Give a number from 2 to {_MOST_SAMPLES:,}.")
+    check_new(arguments.out)
+
+    from eqdisc.result.storage import load
+
+    result = load(arguments.folder)
+    given = flags.by_name("--set", arguments.set) or {}
+    constants = {name: value for name, value in given.items() if not isinstance(value, str)}
+    needed = [name for name in result.source.signature.inputs if result.source.reads(name)]
+    columns = {name: given.get(name, name) for name in (*needed, *given) if name not in constants}
+    if columns and not arguments.inputs:
+        name = next(iter(columns))
+        raise InputError(f"The input {name!r} has no values. Add --inputs FILE, or --set with a number for it.")
+    table = _table(arguments, columns, result) if arguments.inputs else None
+    t = _times(arguments, table)
+    inputs = constants | (_resampled(table, t) if table else {})
+
+    simulation = result.simulate(flags.by_name("--start", arguments.start) or {}, t, inputs, run=arguments.run)
+    simulation.to_csv(arguments.out or sys.stdout)
+    if simulation.status != "ok":
+        raise FitError(" ".join(simulation.notes))
+    for note in simulation.notes:
+        print(note, file=sys.stderr)
+
+
+def _table(arguments: argparse.Namespace, columns: dict[str, str], result: "Result") -> "Trajectories":
+    """The file's one run. Its inputs are the model's, with their gaps filled as in the fitted data."""
+    from eqdisc.data.reading import read
+    from eqdisc.data.trajectories import Trajectories
+
+    fitted = result.data
+    table = read(
+        arguments.inputs, states=columns or None, time_unit=fitted.time_unit or None, **flags.layout(arguments)
+    )
+    if len(table) > 1:
+        raise InputError(f"{arguments.inputs} holds {len(table)} runs. Keep the one to simulate.")
+    inputs = dict(zip(columns, table.x[0].T, strict=False))
+    return Trajectories(table.t[0], table.t[0] * 0, [" "], inputs=inputs, between=fitted.between)
+
+
+def _times(arguments: argparse.Namespace, table: "Trajectories | None") -> "Array":
+    """Even times, and every time at which the file gives the inputs."""
+    import numpy as np
+
+    knots = table.t[0] if table else np.zeros(1)
+    first = knots[0] if arguments.first is None else arguments.first
+    last = knots[-1] if arguments.until is None else arguments.until
+    if last <= first:
+        raise InputError(f"The simulation would run from time {first:g} to {last:g}. Give a later --until.")
+    even = np.linspace(first, last, arguments.samples or (2 if table else _SAMPLES))
+    if not table:
+        return even
+    if first < knots[0] or last > knots[-1]:
+        raise InputError(
+            f"{arguments.inputs} covers the times {knots[0]:.10g} to {knots[-1]:.10g}, not {first:.10g} to "
+            f"{last:.10g}. Change --from or --until, or add rows."
+        )
+    nearest = knots[np.rint(np.interp(even, knots, np.arange(len(knots)))).astype(int)]
+    even = np.where(np.abs(even - nearest) < 1e-9 * (last - first), nearest, even)  # the same but for rounding
+    return np.union1d(even, knots[(knots > first) & (knots < last)])
+
+
+def _resampled(table: "Trajectories", t: "Array") -> dict[str, Any]:
+    import numpy as np
+
+    knots, rows = table.t[0], np.searchsorted(table.t[0], t, side="right") - 1
+    return {
+        name: u[rows] if table.between == "hold" else np.interp(t, knots, u)
+        for name, u in zip(table.input_names, table.u[0].T, strict=True)
+    }

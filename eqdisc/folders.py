@@ -1,0 +1,68 @@
+"""A run's folder. One process writes it at a time, each file is whole or absent, and result.json marks it finished."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from eqdisc.errors import InputError
+
+SUMMARY, ARRAYS, REPORT, CHECKPOINT = "result.json", "weights.npz", "report.html", "checkpoint.ckpt"
+
+
+def leads() -> bool:
+    """Whether this is the process that writes. Lightning and torchrun number the others of a distributed fit."""
+    return all(os.environ.get(name, "0") == "0" for name in ("LOCAL_RANK", "NODE_RANK", "RANK"))
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / SUMMARY).exists()
+
+
+def check_unused(folder: Path) -> None:
+    if is_finished(folder):
+        raise InputError(f"{folder} already holds a result. Choose another folder, or remove that one.")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make `folder`, and keep other runs out of it. The system drops the lock if the process is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        check_unused(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Choose another folder, or let that one end.") from None
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    try:
+        check_unused(folder)  # its last owner may have finished since
+        yield
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def write_whole(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write `files` by name. None of them appears until all are on the disk, and then they appear in order."""
+    partials = {name: folder / f".{name}.partial" for name in files}
+    try:
+        for name, partial in partials.items():
+            with partial.open("wb") as file:
+                file.write(files[name])
+                file.flush()
+                os.fsync(file.fileno())
+        for name, partial in partials.items():
+            partial.replace(folder / name)
+    except OSError as error:
+        raise unwritable(folder / name, error) from error
+    finally:
+        for partial in filter(Path.exists, partials.values()):
+            partial.unlink()
+
+
+def unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path} could not be written: {error.strerror}. Free some space, or choose another folder.")
