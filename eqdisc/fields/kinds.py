@@ -8,7 +8,7 @@ from typing import Any
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field, Signature
 
-_KINDS = {"symbolic": "symbolic.SymbolicField", "linear": "linear.LinearField"}
+_KINDS = {"symbolic": "symbolic.SymbolicField", "linear": "linear.LinearField", "network": "network_field.NetworkField"}
 
 
 def describe(field: Field) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 
 from eqdisc.data.noise import Noise
+from eqdisc.data.samples import Samples
+from eqdisc.data.trajectories import Array
 from eqdisc.fields import kinds
 from eqdisc.fields.base import Field
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import Linearisation, Problem
-from eqdisc.train.recipe import Alternative
+from eqdisc.train.recipe import Alternative, Snapshot
 from eqdisc.train.stages import Progress
 from eqdisc.train.task import Task
 
@@ -24,17 +26,32 @@ def _unpack_field(saved: list[Any]) -> Field:
     return kinds.restore(saved[0], saved[1].cpu().numpy())
 
 
+def pack_snapshot(snapshot: Snapshot) -> dict[str, Any]:
+    problem, field, x = snapshot
+    noise = [getattr(problem.noise, entry.name) for entry in fields(Noise)]
+    return {
+        "field": _pack_field(field),
+        "arrays": [torch.tensor(a) for a in (x, problem.mesh.pieces, problem.scale, *noise)],
+        "numbers": [float(problem.slack), float(problem.redundancy)],
+    }
+
+
+def unpack_snapshot(saved: dict[str, Any], samples: Samples, pinned: Array) -> Snapshot:
+    """The snapshot that was fitted to these `samples`."""
+    x, pieces, scale, *noise = (tensor.cpu().numpy() for tensor in saved["arrays"])
+    field, (slack, redundancy) = _unpack_field(saved["field"]), saved["numbers"]
+    problem = Problem(Mesh(samples, pieces), Noise(*noise), slack, scale, pinned, field.signature.order, redundancy)
+    return Snapshot(problem, field, x)
+
+
 def pack(progress: Progress) -> dict[str, Any]:
     def one(candidate: Candidate) -> dict[str, Any]:
-        fit, problem = candidate.fit, candidate.fit.problem
-        noise = [getattr(problem.noise, entry.name) for entry in fields(Noise)]
+        fit = candidate.fit
         return {
-            "field": _pack_field(fit.field),
-            "arrays": [torch.tensor(a) for a in (fit.x, problem.mesh.pieces, problem.scale, *noise)],
-            "numbers": [float(problem.slack), float(problem.redundancy)],
+            **pack_snapshot(Snapshot(fit.problem, fit.field, fit.x)),
             "support": [int(j) for j in candidate.support],
             "outline": candidate.outline,
-            "whole": problem.mesh.samples.whole,
+            "whole": fit.problem.mesh.samples.whole,
             "free": fit.free,
         }
 
@@ -47,13 +64,8 @@ def pack(progress: Progress) -> dict[str, Any]:
 
 def unpack(task: Task, saved: dict[str, Any]) -> Progress:
     def one(entry: dict[str, Any]) -> Candidate:
-        x, pieces, scale, *noise = (tensor.cpu().numpy() for tensor in entry["arrays"])
-        slack, redundancy = entry["numbers"]
         source = task if entry["whole"] else task.excerpt
-        problem = Problem(
-            Mesh(source.samples, pieces), Noise(*noise), slack, scale, source.pinned, task.signature.order, redundancy
-        )
-        fit = Linearisation(problem, _unpack_field(entry["field"]), x, free=entry["free"])
+        fit = Linearisation(*unpack_snapshot(entry, source.samples, source.pinned), free=entry["free"])
         return Candidate(fit, task.excerpt.library(entry["outline"]), tuple(entry["support"]), entry["outline"])
 
     alternatives = [Alternative(_unpack_field(field), score, misfit) for field, score, misfit in saved["alternatives"]]

@@ -1,9 +1,11 @@
 """A recipe says how to train; its run is what the Lightning module steps through."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 from lightning import LightningModule
 from torch import nn
 from torch.optim import Optimizer
@@ -73,6 +75,41 @@ class Run(nn.Module, ABC):
 
     @abstractmethod
     def outcome(self) -> Outcome: ...
+
+
+class GaussNewton(Optimizer):
+    """Steps by calling `solve`, which needs no gradient and may change the number of weights."""
+
+    def __init__(self, anchor: nn.Parameter, solve: Callable[[], None]):
+        super().__init__([anchor], {})
+        self._solve = solve
+
+    def step(self, closure: Any = None) -> Any:
+        if closure is not None:
+            closure()
+        self._solve()
+
+
+class SolvedRun(Run):
+    """A run whose weights come and go, and so are kept in its extra state.
+
+    Attributes:
+        anchor: The one parameter that an optimiser must have. Lightning moves it to the device.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.anchor = nn.Parameter(torch.zeros(1))
+
+    @abstractmethod
+    def advance(self) -> None: ...
+
+    def optimizer(self) -> Optimizer:
+        return GaussNewton(self.anchor, self.advance)
+
+    def step(self, module: LightningModule) -> None:
+        optimizer: Any = module.optimizers()
+        optimizer.step()
 
 
 class Recipe(ABC):

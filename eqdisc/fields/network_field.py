@@ -1,0 +1,259 @@
+"""A field that is a neural network with one hidden layer and a linear bypass, added to what is already known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from eqdisc.compiled import kernel
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field, Signature
+from eqdisc.fields.network_bounds import largest_slope
+from eqdisc.fields.network_units import ACTIVATIONS, as_relus
+from eqdisc.fields.symbolic import SymbolicField
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_CHUNK = 1 << 15  # numbers in one temporary, so that it stays in cache
+_QUICK, _THOROUGH = 3e7, 4e9  # operations spent on a Lipschitz bound: to report it, and to hold the field to it
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What makes a network's inputs and outputs of order one.
+
+    Attributes:
+        columns: The entries of a point that the network reads, states first, (reads,).
+        centre, spread: Of each of them, (reads,).
+        box: The least and the greatest of each in the data, with a margin, (2, reads).
+        gain: The usual size of each output, (outputs,).
+    """
+
+    columns: Array
+    centre: Array
+    spread: Array
+    box: Array
+    gain: Array
+
+
+class NetworkField(Field):
+    """known(z) + gain · outer @ (σ(ξ @ inner), ξ), where ξ is the standardised point followed by a 1.
+
+    The network drives the last block of states. The parameters are those of `known`, then `inner` (reads + 1, width)
+    and `outer` (outputs, width + reads + 1).
+
+    Args:
+        bound: A proved Lipschitz constant of the network everywhere. A network that has one reads the nearest
+            point of its frame's box.
+    """
+
+    kind = "network"
+
+    def __init__(
+        self,
+        known: SymbolicField,
+        frame: Frame,
+        activation: str,
+        inner: Array,
+        outer: Array,
+        bound: float | None = None,
+    ):
+        self.signature, self.frame, self.activation, self.bound = known.signature, frame, activation, bound
+        self.known, self.inner, self.outer, self.width = known, inner, outer, inner.shape[1]
+        self.parameters = np.r_[known.parameters, inner.ravel(), outer.ravel()]
+        self.driven = slice(self.signature.dim - len(outer), None)
+
+    def _split(self, parameters: Any) -> tuple[Any, Any, Any]:
+        a, b = len(self.known.parameters), -self.outer.size
+        return parameters[:a], parameters[a:b].reshape(self.inner.shape), parameters[b:].reshape(self.outer.shape)
+
+    def with_parameters(self, parameters: Array) -> Self:
+        known, inner, outer = self._split(parameters)
+        return type(self)(self.known.with_parameters(known), self.frame, self.activation, inner, outer)
+
+    def with_layers(self, inner: Array, outer: Array, activation: str | None = None) -> Self:
+        return type(self)(self.known, self.frame, activation or self.activation, inner, outer)
+
+    def moved(self, step: Array) -> Self:
+        known, inner, outer = self._split(step)
+        limits = self.known.step_limits()
+        known = self.known.moved(known if limits is None else np.clip(known, *limits))
+        return type(self)(known, self.frame, self.activation, self.inner + inner, self.outer + outer)
+
+    def clipped(self) -> Self:
+        return self if self.known.step_limits() is None else self.moved(np.zeros_like(self.parameters))
+
+    def standardised(self, z: Array) -> Array:
+        """ξ (..., reads + 1) at the points `z`."""
+        read = z[..., self.frame.columns]
+        xi = np.ones((*read.shape[:-1], read.shape[-1] + 1))
+        xi[..., :-1] = (
+            (read if self.bound is None else read.clip(*self.frame.box)) - self.frame.centre
+        ) / self.frame.spread
+        return xi
+
+    def _evaluate(self, z: Array, slopes: bool) -> tuple[Array, Array]:
+        n, dim, width, outputs = len(z), self.signature.dim, self.width, len(self.outer)
+        xi, outer = self.standardised(z), self.outer * self.frame.gain[:, None]
+        values, jacobian = xi @ outer[:, width:].T, np.empty((n * slopes, outputs * dim))
+        if slopes:
+            by_unit = (outer.T[:width, :, None] * self.inner.T[:, None, :dim]).reshape(width, -1)
+        size = max(_CHUNK // width, 64)
+        for rows in (slice(start, start + size) for start in range(0, n, size)):
+            hidden, slope = ACTIVATIONS[self.activation](xi[rows] @ self.inner, slopes)
+            values[rows] += hidden @ outer[:, :width].T
+            if slopes:
+                jacobian[rows] = slope @ by_unit
+        jacobian = (jacobian.reshape(-1, outputs, dim) + outer[:, width : width + dim]) / self.frame.spread[:dim]
+        return values, jacobian
+
+    def rates(self, z: Array) -> Array:
+        rates = self.known.rates(z) if self.known.parts else np.zeros((len(z), self.signature.dim))
+        rates[:, self.driven] += self._evaluate(z, slopes=False)[0]
+        return rates
+
+    def jacobian(self, z: Array) -> tuple[Array, Array]:
+        own = self._evaluate(z, slopes=True)
+        if self.bound is not None:
+            x, (low, high) = z[:, None, : self.signature.dim], self.frame.box[:, : self.signature.dim]
+            own = own[0], own[1] * ((low <= x) & (x <= high))
+        if not self.known.parts:
+            return own
+        rates, jacobian = self.known.jacobian(z)
+        rates[:, self.driven] += own[0]
+        jacobian[:, self.driven] += own[1]
+        return rates, jacobian
+
+    def sensitivity(self, z: Array, transfer: Array) -> Array:
+        xi, first = self.standardised(z), len(self.known.parameters)
+        hidden, slope = ACTIVATIONS[self.activation](xi.reshape(-1, xi.shape[2]) @ self.inner, True)
+        out = np.empty((len(z), transfer.shape[2], len(self.parameters)))
+        if first:
+            out[:, :, :first] = self.known.sensitivity(z, transfer)
+        features = np.concatenate([hidden.reshape(*xi.shape[:2], -1), xi], axis=2)
+        weights = np.ascontiguousarray(transfer[..., self.driven] * self.frame.gain)
+        _back_propagate(
+            features, slope.reshape(*xi.shape[:2], -1), weights, np.ascontiguousarray(self.outer), first, out
+        )
+        return out
+
+    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+        import torch
+
+        frame, (known, inner, outer) = self.frame, self._split(parameters)
+        read = z[..., frame.columns.tolist()]
+        if self.bound is not None:
+            read = read.clamp(*z.new_tensor(frame.box))
+        xi = (read - z.new_tensor(frame.centre)) / z.new_tensor(frame.spread)
+        hidden = getattr(torch.nn.functional, self.activation)(xi @ inner[:-1] + inner[-1])
+        own = hidden @ outer[:, : self.width].T + xi @ outer[:, self.width : -1].T + outer[:, -1]
+        own = own * z.new_tensor(frame.gain)
+        if not self.known.parts:
+            return own
+        return self.known.tensor_rates(z, known) + torch.nn.functional.pad(own, (self.driven.start, 0))
+
+    def reads(self, name: str) -> bool:
+        return self.signature.variables.index(name) in self.frame.columns or self.known.reads(name)
+
+    def widened(self, width: int, z: Array, rng: np.random.Generator) -> Self:
+        """The same function with more units, each bending at one of the points `z`."""
+        reads, more = len(self.inner) - 1, width - self.width
+        directions = rng.standard_normal((reads, more)) * 1.5 / np.sqrt(reads)
+        through = self.standardised(z[rng.integers(len(z), size=more)])[:, :-1]
+        inner = np.c_[self.inner, np.vstack([directions, -(directions * through.T).sum(axis=0)])]
+        return self.with_layers(inner, np.insert(self.outer, [self.width] * more, 0.0, axis=1))
+
+    def rectified(self, tolerance: Array, most: int) -> Self:
+        """A ReLU network of about `most` units at most, within `tolerance` (outputs,) rms of this softplus one."""
+        box = (self.frame.box - self.frame.centre) / self.frame.spread
+        return self.with_layers(*as_relus(self.inner, self.outer, box, tolerance / self.frame.gain, most), "relu")
+
+    def _slope_bound(self, box: Array, effort: float, goal: float = 0.0) -> float:
+        frame, dim = self.frame, self.signature.dim
+        inner = self.inner[:-1] / frame.spread[:, None]
+        outer = self.outer * frame.gain[:, None]
+        return largest_slope(
+            inner, self.inner[-1] - frame.centre @ inner, outer[:, : self.width],
+            outer[:, self.width : self.width + dim] / frame.spread[:dim], self.activation, box, effort=effort, goal=goal,
+        )  # fmt: skip
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether the network is the whole equation, and not the remainder of a formula."""
+        return not any(np.any(part.direction[self.driven]) for part in self.known.parts)
+
+    def lipschitz(self, z: Array) -> float:
+        """A proved bound on the box that holds the points `z`. With a formula beside the network, an estimate."""
+        if not self.stands_alone:
+            return super().lipschitz(z)
+        read = z[:, self.frame.columns]
+        return self.bound or self._slope_bound(np.array([read.min(axis=0), read.max(axis=0)]), _QUICK)
+
+    def within(self, lipschitz: float | None, offset: float | None) -> Self:
+        """The network scaled about its value at the centre until it is provably in the class, then shifted."""
+        if not self.stands_alone:
+            return self
+        field, z = self, np.zeros((1, self.signature.width))
+        z[0, self.frame.columns] = self.frame.centre
+        outer, bound = self.outer.copy(), self.bound
+        if lipschitz is not None and (bound is None or bound > lipschitz):
+            bound = self._slope_bound(self.frame.box, _THOROUGH, lipschitz)
+            share = min(lipschitz / bound, 1.0) if bound else 1.0
+            outer *= share
+            outer[:, -1] += (1 - share) * self.rates(z)[0, self.driven] / self.frame.gain
+            field = type(self)(self.known, self.frame, self.activation, self.inner, outer, min(bound, lipschitz))
+        z[0, : self.signature.dim] = 0.0
+        at_origin = field.rates(z)[0, self.driven]
+        if offset is not None and (size := np.linalg.norm(at_origin)) > offset:
+            outer[:, -1] -= (1 - offset / size * (1 - 1e-9)) * at_origin / self.frame.gain
+        return type(self)(self.known, self.frame, self.activation, self.inner, outer, field.bound)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "known": self.known.describe(),
+            "frame": {name: array.tolist() for name, array in vars(self.frame).items()},
+            "activation": self.activation,
+            "width": self.width,
+            "bound": self.bound,
+        }
+
+    @classmethod
+    def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
+        frame = Frame(**{name: np.array(values) for name, values in description["frame"].items()})
+        reads, width, outputs = len(frame.columns) + 1, description["width"], len(frame.gain)
+        known, inner, outer = np.split(parameters, -outputs * (width + reads) - np.array([reads * width, 0]))
+        if description["activation"] not in ACTIVATIONS:
+            raise KeyError(description["activation"])
+        return cls(
+            SymbolicField.restore(signature, description["known"], known), frame, description["activation"],
+            inner.reshape(reads, width), outer.reshape(outputs, -1), description["bound"],
+        )  # fmt: skip
+
+
+@kernel
+def _back_propagate(features: Array, slope: Array, transfer: Array, outer: Array, first: int, out: Array) -> None:
+    """Fill `out` (n, rows, parameters) from column `first` on. `features` are the hidden units' values, then ξ."""
+    n, stages, width = slope.shape
+    length = features.shape[2]
+    second, pull = first + (length - width) * width, np.empty(width)
+    for i in range(n):
+        for r in range(out.shape[1]):
+            row = out[i, r]
+            row[first:] = 0.0
+            for s in range(stages):
+                pull[:] = 0.0
+                values = features[i, s]
+                for c in range(len(outer)):
+                    weight, target, weights = transfer[i, s, r, c], row[second + c * length :], outer[c]
+                    for j in range(length):
+                        target[j] += weight * values[j]
+                    for j in range(width):
+                        pull[j] += weight * weights[j]
+                for j in range(width):
+                    pull[j] *= slope[i, s, j]
+                for k in range(length - width):
+                    weight, target = values[width + k], row[first + k * width :]
+                    for j in range(width):
+                        target[j] += weight * pull[j]

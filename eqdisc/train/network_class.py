@@ -1,0 +1,52 @@
+"""A penalty that steers a network into the stated class, so that the final projection has little to change."""
+
+import numpy as np
+
+from eqdisc.data.starts import sobol
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.network_field import NetworkField
+from eqdisc.train.task import Stated
+
+_POINTS = 512
+_STIFFNESS = 300.0  # an excess of one part in this many, at one point, costs as much as one residual
+_NUDGE = 1e-4
+
+
+class Fence:
+    """Charges for slopes above L at points spread over the network's box, and for ‖f(0)‖ above K."""
+
+    def __init__(self, field: NetworkField, stated: Stated):
+        frame, self.stated = field.frame, stated
+        # Stretched and clipped, so that faces and corners, where slopes are least known, get their share.
+        unit = np.clip(sobol(len(frame.columns), _POINTS, half_width=0.65, centre=0.5), 0, 1)
+        self.z = np.zeros((_POINTS + 1, field.signature.width))
+        self.z[:, frame.columns] = np.vstack([frame.box[0] + unit * np.ptp(frame.box, axis=0), frame.centre])
+        self.z[-1, : field.signature.dim] = 0.0
+
+    def _excess(self, field: NetworkField) -> tuple[Array, Array, Array]:
+        """The weighted excesses, each as Σ_s transfer[s] @ f(points[s]) less its limit."""
+        dim, lipschitz, offset = field.signature.dim, self.stated.lipschitz, self.stated.offset
+        rates, jacobian = field.jacobian(self.z)
+        left, slopes, right = np.linalg.svd(np.nan_to_num(jacobian[:-1, field.driven]), full_matrices=False)
+        i, k = np.nonzero(slopes > (np.inf if lipschitz is None else lipschitz))
+        weight = _STIFFNESS / (lipschitz or slopes.max() or 1)
+        nudge = _NUDGE * field.frame.spread[:dim].min()
+        points, transfer = np.repeat(self.z[np.r_[i, -1], None], 2, axis=1), np.zeros((len(i) + 1, 2, 1, dim))
+        points[:-1, :, :dim] += nudge * right[i, k][:, None] * [[1], [-1]]
+        transfer[:-1, :, 0, field.driven] = weight / (2 * nudge) * left[i, :, k][:, None] * [[1], [-1]]
+        excess = np.r_[weight * (slopes[i, k] - (lipschitz or 0)), 0.0]
+        if offset is not None and (size := np.linalg.norm(rates[-1, field.driven])) > offset:
+            weight = 10 * _STIFFNESS / np.linalg.norm(field.frame.gain)
+            excess[-1], transfer[-1, 0, 0, field.driven] = (
+                weight * (size - offset),
+                weight * rates[-1, field.driven] / size,
+            )
+        return excess, points, transfer
+
+    def cost(self, field: NetworkField) -> float:
+        return float(np.sum(self._excess(field)[0] ** 2))
+
+    def normal_equations(self, field: NetworkField) -> tuple[Array, Array]:
+        excess, points, transfer = self._excess(field)
+        rows = field.sensitivity(points, transfer)[:, 0]
+        return -rows.T @ excess, rows.T @ rows
