@@ -1,6 +1,7 @@
 """From the outcome of training to a `Result`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -12,6 +13,7 @@ from eqdisc.fields.base import Field
 from eqdisc.fields.expression import Expr, substitute, var
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result.certification import certified
 from eqdisc.result.result import Option, Result
 from eqdisc.result.storage import plain
 from eqdisc.result.verdict import Evidence, judge
@@ -27,15 +29,15 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
         raise FitError("Training ended with constants that are not finite. Try a simpler model, or give bounds.")
     if isinstance(fit.field, SymbolicField) and not fit.free:
         fit = Linearisation(problem, fit.field, fit.x)
-    source, options = _with_plain_names(fit.field), []
+    source, options = with_plain_names(fit.field), []
     if outcome.library and isinstance(source, SymbolicField):
-        others = [(_with_plain_names(other.field), other.score, other.misfit) for other in outcome.alternatives]
+        others = [(with_plain_names(other.field), other.score, other.misfit) for other in outcome.alternatives]
         options = sorted((Option(*entry) for entry in [(source, 0.0, 1.0), *others]), key=lambda option: option.score)
     covariance, freedom = _covariance(fit) if isinstance(source, SymbolicField) else (np.zeros((0, 0)), 0.0)
     assessment = assess(task, Snapshot(problem, fit.field, fit.x), region)
     verdict, findings = judge(Evidence(task, fit, source, covariance, freedom, tuple(options)))
     noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / max(problem.rows - fit.a.shape[1], 1))
-    return Result(
+    result = Result(
         source=source,
         data=task.data,
         fitted=tuple(np.split(fit.x[problem.mesh.at_samples], np.flatnonzero(samples.first)[1:])),
@@ -53,9 +55,10 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
             {**settings, "p": outcome.power, "values_used": problem.rows, "outliers": (problem.noise.excess > 0).sum()}
         ),
     )
+    return replace(result, certificate=certified(result, region))
 
 
-def _with_plain_names(field: Field) -> Any:
+def with_plain_names(field: Field) -> Any:
     """The field with the library's inner constants called k1, k2, n1, ..."""
     if not isinstance(field, SymbolicField):
         return field

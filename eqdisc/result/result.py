@@ -4,21 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.fields.base import Field
 from eqdisc.fields.expression import Expr, to_sympy
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result import certification, export
 from eqdisc.result.constants import constants_table
-from eqdisc.result.simulation import Simulation, simulate
+from eqdisc.result.coverage import Coverage
+from eqdisc.result.simulation import Simulation, simulate, smoothed
+from eqdisc.result.summary import BySize, Summary
 from eqdisc.theory.budget import Budget
+from eqdisc.theory.certificate import Certificate
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from eqdisc.fields.module import FieldModule
 
@@ -123,9 +129,9 @@ class Result:
         return constants_table(self.source, self.covariance, self.freedom, self.options)
 
     @property
-    def by_size(self) -> dict[int, Option]:
-        """The best model with each number of terms. `Sindy(size=...)` picks one."""
-        return dict(sorted({option.size: option for option in reversed(self.options)}.items()))
+    def by_size(self) -> BySize:
+        """{number of terms: the best `Option` with that many}. It prints as a table; `Sindy(size=...)` picks one."""
+        return BySize(sorted({option.size: option for option in reversed(self.options)}.items()))
 
     @cached_property
     def field(self) -> "FieldModule":
@@ -142,6 +148,28 @@ class Result:
         run = np.repeat(np.arange(len(data)), [len(t) for t in data.t])
         return signature.points(np.vstack(self.fitted), u, np.concatenate(data.t), run)
 
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Where the data lie."""
+        return Coverage(self.points, len(self.states))
+
+    @cached_property
+    def flow(self) -> Field:
+        """The field as it is simulated: each jump of a sign term is a steep slope."""
+        return smoothed(self.source, self.points)
+
+    def __repr__(self) -> str:
+        return Summary(self).text()
+
+    def _repr_html_(self) -> str:
+        return Summary(self).html()
+
+    def plot(self) -> "Figure":
+        """The data against the simulation with its band, and the residuals, as a pyplot figure."""
+        from eqdisc.result.plots import overview
+
+        return overview(self)
+
     def simulate(
         self,
         x0: Sequence[float] | Mapping[str, float] | Array,
@@ -157,7 +185,34 @@ class Result:
             inputs: For each input, its samples at `t` or one number. Between samples it behaves as in the data.
             run: The label of the run whose constants to use, where they differ by run.
         """
-        return simulate(self, x0, t, inputs or {}, run)
+        return simulate(self, x0, t, inputs, run)
+
+    def certify(self, **assumptions: float) -> Certificate:
+        """`eqdisc.certify` on this result and its data, under the fit's stated assumptions or the ones given here."""
+        return certification.certificate_of(self, assumptions)
+
+    def next_starts(self, count: int = 1, *, region: ArrayLike | None = None) -> Array:
+        """The starts (count, dim) of the further runs that would teach the most about the field, best first.
+
+        Args:
+            region: One (low, high) for each state: where the field is wanted, and where a run can be started.
+                By default, the range of the data.
+        """
+        from eqdisc.result.next_starts import next_starts
+
+        return next_starts(self, count, region)
+
+    def to_latex(self) -> str:
+        """The equations as an `aligned` block, with the digits that the data support. It needs amsmath."""
+        return export.latex(self)
+
+    def to_python(self, *, run: str | None = None) -> str:
+        """The source of a module that needs only NumPy, whose `f(t, x, *inputs)` suits `solve_ivp`."""
+        return export.python(self, run)
+
+    def constants_to_csv(self, target: str | Path | TextIO) -> None:
+        """Write `constants` to a path or an open file, with no name that a spreadsheet would run as a formula."""
+        write_csv(target, list(self.constants.columns), self.constants.to_numpy().tolist())
 
     def save(self, folder: str | Path) -> None:
         """Write the result as plain data. A folder that already holds one is refused."""

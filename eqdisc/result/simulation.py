@@ -1,25 +1,29 @@
 """Simulating a result, with forecast bands and a word on where the data end."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
+from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
-from eqdisc.fields.options import check_among
+from eqdisc.fields.network_field import NetworkField
+from eqdisc.fields.options import check_among, check_mapping
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.constants import multiplier
-from eqdisc.solve.simulate import solve
+from eqdisc.solve.sensitivity import deviations
+from eqdisc.solve.simulate import Course, Solution, solve
 
 if TYPE_CHECKING:
     from eqdisc.result.result import Result
 
 _JUMP_WIDTH = 1e-5  # of its argument's range: an adaptive solver cannot follow a true jump where the motion sticks
-_MARGIN = 0.1  # of a state's range: this far beyond the data still counts as covered
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +34,17 @@ class Simulation:
         x: The states, (time, dim), in the order of `names`; NaN after a divergence.
         status: "ok" or "diverged".
         diverged_at: The time at which it diverged, if it did.
-        left_data_at: The first time at which a state or input is beyond the range of the data, if there is one.
+        left_data_at: The first time at which the states or an input are where the data are not, if there is one.
     """
 
-    t: Array
-    x: Array
+    t: Array = field(repr=False)
+    x: Array = field(repr=False)
     names: tuple[str, ...]
     status: str
     diverged_at: float | None
     left_data_at: float | None
-    _spread: Callable[[], Array] = field(repr=False)
+    time_name: str = field(repr=False)
+    _half_band: Callable[[], Array] = field(repr=False)
 
     @cached_property
     def band(self) -> tuple[Array, Array]:
@@ -47,7 +52,7 @@ class Simulation:
 
         It leaves out the noise, any error in the start, and the chance that the terms are wrong. A network's is NaN.
         """
-        half = self._spread()
+        half = self._half_band()
         return self.x - half, self.x + half
 
     @property
@@ -55,46 +60,91 @@ class Simulation:
         """What a reader should know about this simulation, in sentences."""
         notes = []
         if self.left_data_at is not None:
-            notes.append(f"From time {self.left_data_at:.6g} the simulation is outside the range that the data cover.")
+            notes.append(f"At time {self.left_data_at:.6g} the simulation is outside the region that the data cover.")
         if self.diverged_at is not None:
             notes.append(f"The simulation diverged at time {self.diverged_at:.6g}; later values are missing.")
         return tuple(notes)
 
+    def to_csv(self, target: str | Path | TextIO, *, band: bool = False) -> None:
+        """Write the times and states to a path or an open file; with `band`, also <name>_low and <name>_high."""
+        ends = [f"{name}_{end}" for end in ("low", "high") for name in self.names] if band else []
+        table = np.column_stack([self.t, self.x, *(self.band if band else ())])
+        write_csv(target, [self.time_name, *self.names, *ends], table.tolist())
 
-def simulate(result: "Result", x0: Any, t: Any, inputs: Mapping[str, Any], run: str | None) -> Simulation:
-    source, signature = result.source, result.source.signature
-    start = _start(signature.states, x0)
-    needed = [name for name in signature.inputs if source.reads(name)]
-    check_among("inputs", inputs, (*signature.inputs, *result.data.input_names), "an input of the model")
+
+def smoothed(source: Field, points: Array) -> Field:
+    """The field with each jump of a sign term as a slope that is steep on the scale of `points`."""
+    if isinstance(source, NetworkField):
+        known = source.known.softened(points, _JUMP_WIDTH)
+        return NetworkField(known, source.frame, source.activation, source.inner, source.outer, source.bound)
+    return source.softened(points, _JUMP_WIDTH) if isinstance(source, SymbolicField) else source
+
+
+def follow(result: "Result", x0: Array, course: Course, effort: float = math.inf) -> Solution:
+    """Solve the result's equations, from arguments that are known to be sound."""
+    coverage = result.coverage
+    return solve(result.flow, x0, course, np.maximum(-coverage.low, coverage.high)[: len(x0)], effort=effort)
+
+
+def half_band(result: "Result", course: Course, solution: Solution) -> Array:
+    """Half the width of the 95% band around a solution, (time, dim)."""
+    if len(result.covariance) != len(result.source.parameters):
+        return np.full_like(solution.x, np.nan)
+    errors = np.sqrt(np.abs(result.covariance.diagonal())) + 1e-150
+    with np.errstate(all="ignore"):
+        variances, axes = np.linalg.eigh(np.nan_to_num(result.covariance / errors / errors[:, None]))
+        root = errors[:, None] * axes * np.sqrt(np.abs(variances))
+        return multiplier(result.freedom) * deviations(result.flow, course, solution, root)
+
+
+def run_index(source: Field, run: Any) -> int:
+    """The place of the run with this label. None will do unless constants differ by run."""
+    runs = source.signature.runs
+    listed = ", ".join(runs[:8]) + ", ..." * (len(runs) > 8)
+    if run is None:
+        if len(runs) > 1 and isinstance(source, SymbolicField) and any(c.by_run for c in source.constants):
+            raise InputError(f"Some constants differ by run. Say which run, from: {listed}.")
+        return 0
+    if str(run) not in runs:
+        raise InputError(f"run names {run!r}, which is not the label of a run. Choose from: {listed}.")
+    return runs.index(str(run))
+
+
+def simulate(result: "Result", x0: Any, t: Any, inputs: Any, run: Any) -> Simulation:
+    source, signature, coverage = result.source, result.source.signature, result.coverage
+    start, needed = _start(signature.states, x0), [name for name in signature.inputs if source.reads(name)]
+    course = _course(result, t, {} if inputs is None else inputs, needed, run_index(source, run))
+    solution = follow(result, start, course)
+
+    outside = coverage.misses(solution.x)
+    for k in map(signature.inputs.index, needed):
+        outside |= coverage.beyond(course.u[:, k], signature.dim + k) & ~np.isnan(solution.x[:, 0])
+    return Simulation(
+        t=course.t,
+        x=solution.x,
+        names=signature.states,
+        status="ok" if solution.diverged_at is None else "diverged",
+        diverged_at=solution.diverged_at,
+        left_data_at=float(course.t[outside.argmax()]) if outside.any() else None,
+        time_name=signature.time,
+        _half_band=partial(half_band, result, course, solution),
+    )
+
+
+def _course(result: "Result", t: Any, inputs: Any, needed: list[str], run: int) -> Course:
+    names, data = result.source.signature.inputs, result.data
+    inputs = dict(inputs.items()) if hasattr(inputs, "items") else inputs
+    check_mapping("inputs", inputs, "{'heater': values}")
+    check_among("inputs", inputs, tuple(dict.fromkeys((*names, *data.input_names))), "an input of the model")
     if missing := [name for name in needed if name not in inputs]:
         raise InputError(f"The model needs the input {missing[0]!r}. Give its samples at the times t, or one number.")
-    given = {name: inputs[name] if name in needed else 0.0 for name in signature.inputs}
-    clock = Trajectories(t, np.zeros(np.size(t)), [" "], inputs=given, between=result.data.between)
-    times, u, points = clock.t[0], clock.u[0], result.points
-
-    if isinstance(source, SymbolicField):
-        if run is None and len(signature.runs) > 1 and any(c.by_run for c in source.constants):
-            raise InputError(f"Some constants differ by run. Say which run, from: {', '.join(signature.runs)}.")
-        source = source.softened(points, _JUMP_WIDTH)
-    check_among("run", [] if run is None else [str(run)], signature.runs, "the label of a run")
-    scale = np.abs(points[:, : signature.dim]).max(axis=0)
-    scale = np.where(
-        start != 0, np.minimum(np.abs(start), np.where(scale > 0, scale, np.inf)), np.where(scale > 0, scale, 1)
+    if not hasattr(t, "__len__") or not all(hasattr(time, "__float__") and np.size(time) == 1 for time in list(t)[:1]):
+        raise InputError(f"t={t!r:.40} is not a list of times. Give increasing times, such as np.linspace(0, 10, 101).")
+    given = {name: inputs[name] if name in needed else 0.0 for name in names}
+    clock = Trajectories(
+        t, np.zeros(len(t)), result.states[:1], inputs=given, between=data.between, time_name=data.time_name
     )
-    solution = partial(
-        solve, x0=start, t=times, u=u, hold=result.data.between == "hold", scale=scale,
-        run=0 if run is None else signature.runs.index(str(run)),
-    )  # fmt: skip
-    x, ended = solution(source)
-
-    read = [*range(signature.dim), *(signature.variables.index(name) for name in needed)]
-    low, high = points[:, read].min(axis=0), points[:, read].max(axis=0)
-    margin = _MARGIN * (high - low) + 1e-9 * np.abs(high)
-    visited = np.c_[x, u][:, read]
-    outside = ((visited < low - margin) | (visited > high + margin)).any(axis=1)
-    left = float(times[outside.argmax()]) if outside.any() else None
-    spread = partial(_spread, source, result.covariance, result.freedom, x, lambda other: solution(other)[0])
-    return Simulation(times, x, signature.states, "ok" if ended is None else "diverged", ended, left, spread)
+    return Course(clock.t[0], clock.u[0], data.between == "hold", run)
 
 
 def _start(states: tuple[str, ...], x0: Any) -> Array:
@@ -104,23 +154,12 @@ def _start(states: tuple[str, ...], x0: Any) -> Array:
             raise InputError(f"The start has no value for {missing[0]!r}. Give one for each of: {', '.join(states)}.")
         x0 = [x0[name] for name in states]
     try:
-        start = np.array(x0, dtype=float).ravel()
-    except (TypeError, ValueError):
+        start = np.asarray(x0, dtype=float).ravel()
+    except (TypeError, ValueError, RuntimeError):
         start = np.array([])
     if len(start) != len(states) or not np.isfinite(start).all():
-        raise InputError(f"The start {x0!r} cannot be used. Give one finite number for each of: {', '.join(states)}.")
+        shown = " ".join(repr(x0).split())
+        raise InputError(
+            f"The start {shown:.60} cannot be used. Give one finite number for each of: {', '.join(states)}."
+        )
     return start
-
-
-def _spread(source: Field, covariance: Array, freedom: float, x: Array, solution: Callable[[Field], Array]) -> Array:
-    """Half the band's width, by differences along each principal axis of the covariance."""
-    if len(covariance) != len(source.parameters):
-        return np.full_like(x, np.nan)
-    errors = np.sqrt(np.abs(covariance.diagonal())) + 1e-300
-    variances, axes = np.linalg.eigh(covariance / errors / errors[:, None])
-    total = np.zeros_like(x)
-    for move in (errors[:, None] * axes * np.sqrt(np.abs(variances))).T:
-        # Small enough to be linear, and large enough to stand clear of the solver's own error.
-        share = 1e-4 / (np.abs(move) / (np.abs(source.parameters) + errors)).max(initial=1e-300)
-        total += ((solution(source.with_parameters(source.parameters + share * move)) - x) / share) ** 2
-    return multiplier(freedom) * np.sqrt(total)

@@ -1,59 +1,172 @@
 """One accurate solution of a field, stiff or not, which ends with a status and never hangs."""
 
+import math
 import warnings
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.integrate import LSODA
+from scipy.integrate import LSODA, RK45
 
 from eqdisc.data.trajectories import Array
+from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
 
-_PATIENCE = 10_000  # steps that must cover at least _PROGRESS of the time span
-_PROGRESS = 2e-3
-_HUGE = 1e100  # times a state's scale
+_RELATIVE, _ABSOLUTE = 1e-9, 1e-11  # tolerances; the second is a share of each state's scale
+_FAR, _HUGE = 10.0, 1e100  # times a state's size
+_BLOCK = 5_000  # steps between two looks at the solver's pace
+_MOST_STEPS, _MOST_STEPS_FAR = 5_000_000, 50_000
+_SHORT, _TRIES = 3, 8  # a stretch of this many intervals is first given this many explicit steps for each
 
 
-def solve(
-    field: Field, x0: Array, t: Array, u: Array, *, hold: bool, run: int, scale: Array
-) -> tuple[Array, float | None]:
-    """The states (time, dim) from `x0` at t[0], and the time at which the solution ended if it diverged.
+@dataclass(frozen=True)
+class Course:
+    """What a field reads besides its states: inputs `u` (time, inputs) at the times `t`, and the run's index."""
+
+    t: Array
+    u: Array
+    hold: bool
+    run: int = 0
+
+    @property
+    def slopes(self) -> Array:
+        """Of the inputs in each interval, (time - 1, inputs)."""
+        return np.diff(self.u, axis=0) / np.diff(self.t)[:, None] * (not self.hold)
+
+    def context(self, field: Field, elapsed: Array) -> Array:
+        """Points (steps, 3, width), without states, at the start, middle and end of the steps between these times."""
+        times = np.c_[elapsed[:-1], (elapsed[:-1] + elapsed[1:]) / 2, elapsed[1:]]
+        own = self.t - self.t[0]
+        i = np.searchsorted(own, elapsed[:-1], side="right") - 1
+        u = self.u[i, None] + self.slopes[i, None] * (times - own[i, None])[:, :, None]
+        states = np.zeros((times.size, field.signature.dim))
+        z = field.signature.points(states, u.reshape(times.size, self.u.shape[1]), self.t[0] + times.ravel(), self.run)
+        return z.reshape(len(times), 3, field.signature.width)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A solution, as far as it got.
+
+    Attributes:
+        x: The states at the course's times, (time, dim); NaN where it did not get to.
+        elapsed, nodes: The time since the start and the states, at those times and at each step of the solver.
+        diverged_at: The time at which it diverged, if it did.
+        calls: How often the field was evaluated.
+    """
+
+    x: Array
+    elapsed: Array
+    nodes: Array
+    diverged_at: float | None
+    calls: int
+
+
+def solve(field: Field, x0: Array, course: Course, size: Array, *, effort: float = math.inf) -> Solution:
+    """Solve from `x0` at the course's first time.
 
     Args:
-        u: The inputs at the times `t`, (time, inputs).
-        scale: The typical size of each state, which sets the absolute tolerance.
-
-    Returns:
-        The states are NaN after a divergence.
+        size: The typical size of each state, (dim,). It sets the absolute tolerance, and what counts as far away.
+        effort: Stop early after about this many evaluations of the field.
     """
-    dim, elapsed = len(x0), t - t[0]
-    x = np.full((len(t), dim), np.nan)
-    x[0] = x0
-    slopes = np.diff(u, axis=0) / np.diff(t)[:, None] * (not hold)
+    solver = _Solver(field, x0, course, size, effort)
     # The solver restarts wherever an input jumps or bends.
-    changes = np.diff(u[:-1] if hold else slopes, axis=0).any(axis=1)
-    z = field.signature.points(x[:1], run=run)
+    changes = np.diff(course.u[:-1] if course.hold else solver.slopes, axis=0).any(axis=1)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        for first, last in pairwise(np.unique([0, *(1 + np.flatnonzero(changes)), len(course.t) - 1]).tolist()):
+            solver.interval, brief = first, last - first <= _SHORT
+            while brief and first < last and solver.explicit(first):
+                first += 1
+            if solver.calls > effort or (first < last and not solver.multistep(first, last)):
+                break
+    reached = ~np.isnan(solver.x[:, 0])
+    elapsed, rows = np.unique(np.r_[solver.elapsed[reached], solver.times], return_index=True)
+    nodes = np.vstack([solver.x[reached], np.reshape(solver.nodes, (-1, len(x0)))])[rows]
+    return Solution(solver.x, elapsed, nodes, solver.diverged_at, solver.calls)
 
-    with warnings.catch_warnings(action="ignore"):
-        for first, last in pairwise(np.unique([0, *(1 + np.flatnonzero(changes)), len(t) - 1])):
 
-            def rates(now: float, state: Array, i: int = first) -> Array:
-                z[0, :dim], z[0, -2] = state, t[0] + now
-                if u.size:
-                    z[0, dim:-2] = u[i] + slopes[i] * (now - elapsed[i])
-                return field.rates(z)[0]
+class _Solver:
+    def __init__(self, field: Field, x0: Array, course: Course, size: Array, effort: float):
+        self.field, self.course, self.effort, self.dim = field, course, effort, len(x0)
+        self.elapsed, self.slopes = course.t - course.t[0], course.slopes
+        self.size = np.maximum(size, np.abs(x0))
+        self.size[self.size == 0] = 1.0
+        self.floor = _ABSOLUTE * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * self.size), self.size)
+        self.x = np.full((len(course.t), self.dim), np.nan)
+        self.x[0] = x0
+        self.point = field.signature.points(self.x[:1], course.u[0], run=course.run)
+        self.times: list[float] = []
+        self.nodes: list[Array] = []
+        self.interval, self.calls, self.diverged_at = 0, 0, None
+        self.mark, self.best_pace = 0.0, 0.0
 
-            solver = LSODA(rates, elapsed[first], x[first], elapsed[last], rtol=1e-9, atol=1e-11 * scale)
-            done, steps, mark = first + 1, 0, solver.t
-            while done <= last:
-                before = solver.t
-                solver.step()
-                steps += 1
-                stalled = steps % _PATIENCE == 0 and solver.t - mark < _PROGRESS * elapsed[-1]
-                if solver.status == "failed" or stalled or not (np.abs(solver.y) < _HUGE * scale).all():
-                    return x, float(t[0] + before)
-                mark = solver.t if steps % _PATIENCE == 0 else mark
-                if solver.t >= elapsed[done]:
-                    reached = min(int(np.searchsorted(elapsed, solver.t, side="right")), last + 1)
-                    x[done:reached], done = solver.dense_output()(elapsed[done:reached]).T, reached
-    return x, None
+    def at(self, now: float, state: Array) -> Array:
+        z, course, i = self.point[0], self.course, self.interval
+        z[: self.dim], z[-2] = state, course.t[0] + now
+        if course.u.size:
+            z[self.dim : -2] = course.u[i] if course.hold else course.u[i] + self.slopes[i] * (now - self.elapsed[i])
+        self.calls += 1
+        return self.point
+
+    def rates(self, now: float, state: Array) -> Array:
+        return self.field.rates(self.at(now, state))[0]
+
+    def explicit(self, i: int) -> bool:
+        """Cross one interval by a few Dormand–Prince steps, which cost far less than restarting a multistep method."""
+        now, end, state = float(self.elapsed[i]), float(self.elapsed[i + 1]), self.x[i]
+        k, h, times, nodes = np.zeros((7, self.dim)), end - now, [], []
+        k[0] = self.rates(now, state)
+        for _ in range(_TRIES):
+            for s in range(1, 6):
+                k[s] = self.rates(now + RK45.C[s] * h, state + h * (RK45.A[s, :s] @ k[:s]))
+            after = state + h * (RK45.B @ k[:6])
+            k[6] = self.rates(now + h, after)
+            # The estimate is of the fourth-order formula, and the step taken is of the fifth.
+            error = h * (np.abs(RK45.E @ k) / (self.floor + _RELATIVE * np.abs(after))).max() / 10
+            if not (error < 1e6 and (np.abs(after) < _HUGE * self.size).all()):
+                return False
+            if error <= 1 and h >= end - now:
+                self.x[i + 1] = after
+                self.times += times
+                self.nodes += nodes
+                return True
+            if error <= 1:
+                now, state, k[0] = now + h, after, k[6]
+                times.append(now)
+                nodes.append(state)
+            h = (end - now) / math.ceil((end - now) / h * max(error, 1e-3) ** 0.2 / 0.85)
+        return False
+
+    def multistep(self, first: int, last: int) -> bool:
+        """Go from sample `first` to `last` by LSODA, which turns implicit when that pays. False if it stopped early."""
+        elapsed, limit, done = self.elapsed, _HUGE * self.size, first + 1
+        lsoda = LSODA(self.rates, elapsed[first], self.x[first], elapsed[last], rtol=_RELATIVE, atol=self.floor)
+        while done <= last:
+            before = lsoda.t
+            lsoda.step()
+            lost = lsoda.status == "failed" or lsoda.t == before or not (np.abs(lsoda.y) < limit).all()
+            if lost or (len(self.times) % _BLOCK == _BLOCK - 1 and self.running_away(lsoda.t, lsoda.y)):
+                self.diverged_at = float(self.course.t[0] + before)
+                return False
+            self.times.append(lsoda.t)
+            self.nodes.append(lsoda.y)
+            if lsoda.t >= elapsed[done]:
+                reached = min(int(elapsed.searchsorted(lsoda.t, side="right")), last + 1)
+                self.x[done:reached], done = lsoda.dense_output()(elapsed[done:reached]).T, reached
+            if self.calls > self.effort:
+                return False
+        return True
+
+    def running_away(self, now: float, state: Array) -> bool:
+        """Whether the steps have shrunk so much that the end is out of reach, as they do near a singularity."""
+        pace, self.mark = now - self.mark, now
+        self.best_pace = max(self.best_pace, pace)
+        needed = len(self.times) + _BLOCK * (self.elapsed[-1] - now) / pace
+        if pace < self.best_pace / 4:
+            return bool(needed > (_MOST_STEPS_FAR if (np.abs(state) > _FAR * self.size).any() else _MOST_STEPS))
+        if needed > _MOST_STEPS and len(self.times) > 10 * _BLOCK and self.effort == math.inf:
+            raise InputError(
+                f"The motion is too fast for this time span, which would take about {needed:.0e} steps. "
+                f"Simulate up to time {self.course.t[0] + self.elapsed[-1] * _MOST_STEPS / needed / 2:.3g} at most."
+            )
+        return False

@@ -15,7 +15,11 @@ from eqdisc.theory.linear import frame_bound, kappa
 from eqdisc.theory.lipschitz import lifted_lipschitz, lipschitz_bounds
 from eqdisc.theory.sampling import Terms, interpolation_error
 
-_WORDS = {"lipschitz": "the Lipschitz constant", "offset": "the field at the origin", "noise_bound": "the noise bound"}
+ASSUMPTIONS = {
+    "lipschitz": "the Lipschitz constant",
+    "offset": "the field at the origin",
+    "noise_bound": "the noise bound",
+}
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,9 @@ def error_budget(
     terms = up_to(design.shortest)
     bound = min(terms.bound, *(up_to(design.shortest / 2**k).bound for k in range(1, 17)))
 
-    doubts = [f"{_WORDS[name]} was estimated" for name, entry in assumptions.items() if entry.source == "estimated"]
+    doubts = [
+        f"{ASSUMPTIONS[name]} was estimated" for name, entry in assumptions.items() if entry.source == "estimated"
+    ]
     if (lipschitz.source == "stated" and lipschitz.value < L) or (offset.source == "stated" and offset.value < K):
         doubts.append("the model is outside the stated class")
     # Curves on different times can be compared only with their own model curve, which a small distance forces.

@@ -67,7 +67,7 @@ class Certificate:
         self.curvature = None if curvature == math.inf else curvature
         self._steps = Steps.of(data, noise_bound=noise_bound, lipschitz=lipschitz)
         self._source, self._field = field, getattr(field, "field", field)
-        states = tuple(getattr(field, "terms", None) or self.names)
+        states = tuple(getattr(field, "states", self.names))
         if states != self.names:
             raise InputError(
                 f"The model's states are {', '.join(states)} and the data's are {', '.join(self.names)}. "

@@ -1,0 +1,77 @@
+"""A field's error on what it was not fitted to."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field, Signature
+from eqdisc.fields.parser import parse
+from eqdisc.fields.symbolic import Part, SymbolicField, axis
+from eqdisc.solve.rollout import compiled_rates, roll_out
+from eqdisc.train.problem import DivergedError, Linearisation
+from eqdisc.train.recipe import Snapshot
+
+_STARTS, _STEPS = 32, 20
+_HELD = 0.2
+_AFFORDABLE = 3e8  # operations in one least-squares solve
+
+
+class Truth:
+    """The true equations, with `points` (n, width) at which a field is to match them, for runs of some `duration`."""
+
+    def __init__(self, equations: Mapping[str, str], signature: Signature, points: Array, duration: float):
+        sides = [parse(str(equations[state]), signature.variables) for state in signature.states]
+        parts = [Part(side, axis(k, signature.dim), free=False) for k, side in enumerate(sides)]
+        self.field, self.points = SymbolicField(signature, parts, [], np.zeros(0)), points
+        self.rates, rng = self.field.rates(points), np.random.default_rng(0)
+        # Between neighbouring points, so that no run began there.
+        near = points[rng.integers(len(points), size=_STARTS)]
+        self.starts = near + 0.05 * (points[rng.integers(len(points), size=_STARTS)] - near)
+        self.starts[:, signature.dim :] = near[:, signature.dim :]
+        self.step = min(duration / _STEPS, 0.3 / (self.field.lipschitz(points) + 1e-300))
+        self.curves = self._curves(self.field)
+
+    def field_error(self, field: Field) -> float:
+        """The rms error of the field, as a share of the truth's rms."""
+        return float(np.linalg.norm(field.rates(self.points) - self.rates) / np.linalg.norm(self.rates))
+
+    def forecast_error(self, field: Field) -> float:
+        """The rms error of short runs from fresh starts, as a share of the true curves' spread."""
+        return float(
+            np.linalg.norm(self._curves(field) - self.curves)
+            / np.linalg.norm(self.curves - self.curves.mean(axis=(0, 1)))
+        )
+
+    def _curves(self, field: Field) -> Array:
+        dim = field.signature.dim
+        context = np.tile(self.starts[:, None, None, dim:], (1, _STEPS, 2, 1))
+        context[..., -2] += self.step * (np.arange(_STEPS)[:, None] + [0, 1])
+        arrays = (
+            self.starts[:, :dim],
+            np.full((_STARTS, _STEPS), self.step),
+            context,
+            1e3 * np.abs(self.points[:, :dim]).max(axis=0),
+        )
+        x0, h, context, limit = (torch.tensor(array) for array in arrays)
+        return roll_out(compiled_rates(field), x0, h, context, limit=limit).x.numpy()
+
+
+def held_out_error(snapshot: Snapshot) -> float:
+    """The rms error in forecasting each sample of the last fifth of the data, in units of the noise.
+
+    The parameters are first moved, by one Gauss-Newton step, to where the other samples alone would have put them.
+    NaN for a field too large for that.
+    """
+    problem, field, x = snapshot
+    if problem.rows * len(field.parameters) ** 2 > _AFFORDABLE:
+        return np.nan
+    try:
+        fit = Linearisation(problem, field, x)
+    except DivergedError:
+        return np.nan
+    cut = int(len(fit.b) * (1 - _HELD))
+    a = fit.a / (np.linalg.norm(fit.a, axis=0) + 1e-300)
+    step = np.linalg.solve(a[:cut].T @ a[:cut] + 1e-6 * np.eye(a.shape[1]), a[:cut].T @ fit.b[:cut])
+    return float(np.sqrt(np.mean((fit.b[cut:] - a[cut:] @ step) ** 2)))

@@ -1,0 +1,50 @@
+"""A progress bar that shows only when the work is long and someone can see it."""
+
+import threading
+from typing import Any
+
+from lightning import Callback, Trainer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from eqdisc.train.module import Fitter
+
+
+class ProgressBar(Callback):
+    """Draws on stderr, in a terminal or a notebook, once training has taken `delay` seconds. It leaves no trace."""
+
+    def __init__(self, delay: float = 1.5):
+        self._delay = delay
+        self._timer: threading.Timer | None = None
+
+    def on_train_start(self, trainer: Trainer, module: Fitter) -> None:  # type: ignore[override]
+        console = Console(stderr=True)
+        if not (trainer.is_global_zero and (console.is_terminal or console.is_jupyter)):
+            return
+        columns = TextColumn("Fitting: {task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        self._bar = Progress(
+            *columns,
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._bar.add_task(module.run.stage, total=1, completed=module.run.share)
+        # A timer, since one step may take longer than the delay.
+        self._timer = threading.Timer(self._delay, self._bar.start)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def on_train_batch_end(self, trainer: Trainer, module: Fitter, *_: Any) -> None:  # type: ignore[override]
+        if self._timer:
+            self._bar.update(self._task, description=module.run.stage, completed=module.run.share)
+
+    def on_train_end(self, *_: Any) -> None:  # type: ignore[override]
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
+            self._bar.live.stop()
+            self._timer = None
+
+    on_exception = on_train_end

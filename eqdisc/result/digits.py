@@ -1,0 +1,25 @@
+"""Numbers with the digits that mean something."""
+
+import math
+
+_FEWEST, _MOST = 2, 7
+
+
+def rounded(value: float, error: float = math.nan, *, digits: int = 3) -> str:
+    """`value` down to the leading digit of its standard `error`, or to `digits` significant ones if it has none.
+
+    Significant digits are counted, never decimals, so only zero is written as zero.
+    """
+    if value == 0 or not math.isfinite(value):
+        return f"{abs(value) if value == 0 else value:g}"
+    if error >= 0:
+        known = _exponent(value) - _exponent(error) + 1 if 0 < error < math.inf else _FEWEST if error else _MOST
+        digits = min(max(known, _FEWEST), _MOST)
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    if -4 <= int(exponent) < max(digits, 5):
+        return f"{float(f'{mantissa}e{exponent}'):.{max(digits - 1 - int(exponent), 0)}f}"
+    return f"{mantissa}e{int(exponent)}"
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(abs(value)))

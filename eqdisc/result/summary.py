@@ -1,0 +1,160 @@
+"""What is said first about a result, for a terminal, a notebook or the top of the report."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result.constants import rows
+from eqdisc.result.digits import rounded
+from eqdisc.result.notation import MATHML, TEXT, Notation, Written, printable, written
+from eqdisc.theory.budget import ASSUMPTIONS
+
+if TYPE_CHECKING:
+    from eqdisc.result.result import Option, Result
+
+_WIDTH = 100
+_MOST_CONSTANTS = 12
+_HEADINGS = {
+    "supported": "Equations",
+    "ambiguous": "The most probable of the equations that fit",
+    "poor_fit": "The best equations found, which do not explain the data",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The words and rounded numbers that every view of a `result` shares."""
+
+    result: "Result"
+
+    @property
+    def verdict(self) -> str:
+        return self.result.verdict.replace("_", " ")
+
+    @property
+    def presents(self) -> bool:
+        """Whether there are equations, and the data say enough to show them."""
+        return isinstance(self.result.source, SymbolicField) and self.result.verdict != "uninformative"
+
+    @property
+    def heading(self) -> str:
+        if self.result.verdict == "uninformative":
+            return "These data support no equation, so none is shown"
+        if not self.presents:
+            return f"A network with {len(self.result.source.parameters):,} weights; it has no equations to print"
+        return _HEADINGS[self.result.verdict]
+
+    def equations(self, notation: Notation = MATHML) -> list[Written]:
+        source = self.result.source
+        if isinstance(source, SymbolicField) and self.presents:
+            return written(source, notation, self.result.covariance)
+        return []
+
+    @property
+    def constants(self) -> list[list[str]]:
+        """A table, header first; empty if there is nothing to show."""
+        result = self.result
+        found = rows(result.source, result.covariance, result.freedom, result.options) if self.presents else []
+        supported = any(not math.isnan(row.support) for row in found)
+        table = [
+            [
+                row.equation,
+                row.name.replace("**", "^") + f" (run {row.run})" * bool(row.run),
+                rounded(row.value, row.error),
+                f"{rounded(row.low, row.error)} to {rounded(row.high, row.error)}",
+                *[_percent(row.support)] * supported,
+            ]
+            for row in found
+        ]
+        return [["equation", "term", "value", "95% interval", *["support"] * supported], *table] if table else []
+
+    @property
+    def assumptions(self) -> str:
+        listed = [
+            f"{ASSUMPTIONS[name]} {rounded(entry.value)} ({entry.source})"
+            for name, entry in self.result.budget.assumptions.items()
+        ]
+        return f"It rests on {', '.join(listed[:-1])} and {listed[-1]}."
+
+    @property
+    def bounds(self) -> list[str]:
+        """The error budget and the certificate, in a paragraph each."""
+        budget, certificate = self.result.budget, self.result.certificate
+        if self.result.verdict == "uninformative":
+            return []
+        estimated = any(entry.source == "estimated" for entry in budget.assumptions.values())
+        labelled = estimated and math.isfinite(budget.E_total)
+        return [
+            budget.statement + f" {self.assumptions}" * labelled,
+            *([certificate["statement"]] if certificate else []),
+        ]
+
+    def text(self) -> str:
+        lines = [f"Verdict: {self.verdict}"]
+        for finding in self.result.findings:
+            lines += _wrapped(str(finding), "  - ", "    ")
+        lines += ["", self.heading + (":" if self.presents else ".")]
+        for equation in self.equations(TEXT):
+            lines.append(f"  {equation.left} = {equation.terms[0]}")
+            for term in equation.terms[1:]:
+                lines += [" " * (len(equation.left) + 4)] * (len(lines[-1] + term) > _WIDTH)
+                lines[-1] += term
+        if table := self.constants:
+            left_out = len(table) - 1 - _MOST_CONSTANTS
+            lines += ["", *aligned(table[: _MOST_CONSTANTS + 1]), *[f"  and {left_out} more"] * (left_out > 0)]
+        for paragraph in self.bounds:
+            lines += ["", *_wrapped(paragraph)]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        return template("eqdisc.result", "summary.html").render(summary=self, result=self.result)
+
+
+class BySize(dict[int, "Option"]):
+    """The best model of each size, which prints as a table."""
+
+    def __repr__(self) -> str:
+        if not self:
+            return "No terms were chosen for this model, so there are no other sizes."
+        table = [["terms", "residual", "equations"]]
+        for size, option in self.items():
+            first, *later = map(str, written(option.source, TEXT))
+            table.append([f"{size}{'' if option.score else ' (chosen)'}", f"× {rounded(option.misfit)}", first])
+            table += [["", "", equation] for equation in later]
+        return "\n".join(aligned(table))
+
+
+@cache
+def template(package: str, name: str) -> Any:
+    """A Jinja template that escapes whatever it is given."""
+    import jinja2
+
+    options = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    options.filters |= {"rounded": rounded, "typeset": _typeset}
+    return options.from_string(files(package).joinpath(name).read_text(encoding="utf-8"))
+
+
+def _typeset(equations: list[Written]) -> Any:
+    """Equations in MathML, aligned at their equals signs. Each term stands alone, so that lines can break."""
+    from markupsafe import Markup
+
+    line = '<div><math>{}<mo form="infix">=</mo></math></div><div><math>{}</math></div>'
+    lines = (line.format(left, "</math><wbr><math>".join(terms)) for left, terms in equations)
+    return Markup(f'<div class="equations">{"".join(lines)}</div>')
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [printable("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in table]
+
+
+def _wrapped(text: str, first: str = "", later: str = "") -> list[str]:
+    return textwrap.wrap(printable(text), _WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+
+
+def _percent(share: float) -> str:
+    return "" if math.isnan(share) else "> 99%" if share > 0.99 else f"{share:.0%}"
