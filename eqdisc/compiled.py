@@ -1,9 +1,12 @@
 """The one place that says how kernels are compiled."""
 
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -15,3 +18,20 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable
         return cast(F, numba.njit(**options)(function))
+
+
+def announced() -> AbstractContextManager[Any]:
+    """Within this, the first compilation is announced on a terminal, since the wait would be a puzzle otherwise."""
+    return event.install_listener("numba:compile", _Announcer())
+
+
+class _Announcer(event.Listener):
+    told = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.told and sys.stderr.isatty():
+            print("Compiling for this machine. Later runs will start sooner.", file=sys.stderr)
+        self.told = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import closing, nullcontext
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from eqdisc.errors import InputError
 from eqdisc.fields import options
 from eqdisc.fields.base import Model
 from eqdisc.fields.sindy import Sindy
-from eqdisc.folders import CHECKPOINT, claimed, leads, write_whole
+from eqdisc.folders import METRICS, REPORT, claimed, leads, write_whole
+from eqdisc.report.progress import ProgressBar
 from eqdisc.result.assemble import assemble
 from eqdisc.result.result import Result
 from eqdisc.result.storage import files, plain
@@ -46,12 +47,14 @@ def fit(
     truth: Mapping[str, str] | None = None,
     trainer: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
+    progress: bool = True,
 ) -> Result:
     """Find the differential equation behind `data`.
 
     Args:
         model: `Sindy()` by default; or `ReluMLP()`, `Linear()` or `Formula(...)`.
-        out: A folder for the run. Nothing is written without one. An interrupted run resumes from its folder.
+        out: A folder for the result, its report and TensorBoard's curves. Nothing is written without one. An
+            interrupted run resumes from its folder.
         training: `Shooting()` by default, or `Adam()`.
         noise: "auto" fits a noise model; "equal" is unweighted least squares in the data's units.
         lipschitz, offset, noise_bound, curvature: What is known of the truth: its Lipschitz constant L, K ≥ ‖f(0)‖,
@@ -61,6 +64,7 @@ def fit(
         truth: The true equations, as {state: text}, where they are known. TensorBoard then shows the field's error.
         trainer: Options for Lightning's `Trainer`, such as `accelerator` and `devices`.
         callbacks: Lightning callbacks.
+        progress: Whether a long fit shows a bar, in a terminal or a notebook.
     """
     model, training = Sindy() if model is None else model, Shooting() if training is None else training
     for name, value, kind, example in (
@@ -82,22 +86,32 @@ def fit(
         **vars(stated),
     }
 
-    folder = None if out is None else Path(out)
-    checkpoints = None if folder is None else Checkpoints(folder, _identity(data, settings))
+    def trained(checkpoints: Checkpoints | None, *more: Callback) -> Result:
+        run, bar = training.begin(task), [ProgressBar()] if progress else []
+        train(run, checkpoints=checkpoints, callbacks=[*callbacks, *more, *bar], options=trainer or {})
+        return assemble(task, run.outcome(), region, settings)
 
-    with ExitStack() as stack:
-        # Trial fields overflow as a matter of course, and each is checked.
-        stack.enter_context(np.errstate(all="ignore"))
-        stack.enter_context(_BLAS.limit(limits=1))
-        if folder and leads():
-            stack.enter_context(claimed(folder))
-        run = training.begin(task)
-        train(run, checkpoints=checkpoints, callbacks=callbacks, options=trainer or {})
-        result = assemble(task, run.outcome(), region, settings)
-        if folder and leads():
-            write_whole(folder, files(result))
-            (folder / CHECKPOINT).unlink(missing_ok=True)
-    return result
+    # Trial fields overflow as a matter of course, and each is checked.
+    with np.errstate(all="ignore"), _BLAS.limit(limits=1):
+        if out is None:
+            return trained(None)
+
+        from eqdisc.report.board import Board
+        from eqdisc.report.page import page
+
+        folder = Path(out)
+        checkpoints = Checkpoints(folder, _identity(data, settings))
+        board = Board(folder, plain(settings), truth=truth, region=region)
+        with claimed(folder) if leads() else nullcontext(), closing(board):
+            result = trained(checkpoints, board)
+            if leads():
+                metrics = json.dumps(plain(board.finish(result)), indent=1)
+                texts = {METRICS: metrics, REPORT: page(result)}
+                write_whole(
+                    folder, {name: text.encode(errors="replace") for name, text in texts.items()} | files(result)
+                )
+                checkpoints.path.unlink(missing_ok=True)
+        return result
 
 
 def _identity(data: Trajectories, settings: Mapping[str, Any]) -> dict[str, str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from eqdisc.errors import InputError
 
-SUMMARY, ARRAYS, REPORT, CHECKPOINT = "result.json", "weights.npz", "report.html", "checkpoint.ckpt"
+SUMMARY, ARRAYS = "result.json", "weights.npz"
+REPORT, METRICS, CHECKPOINT = "report.html", "metrics.json", "checkpoint.ckpt"
 
 
 def leads() -> bool:
@@ -65,4 +66,4 @@ def write_whole(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path} could not be written: {error.strerror}. Free some space, or choose another folder.")
+    return InputError(f"{path} could not be written: {error.strerror}. Check the folder and its free space.")

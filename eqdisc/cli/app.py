@@ -144,7 +144,7 @@ def _in_one_line() -> Iterator[None]:
         raise InputError(f"There is no config {error.missing_cfg_file}. Check the name, and --config-dir.") from error
     except (errors.HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
         cause, first = error.__cause__, str(error).splitlines()[0].rstrip(".")
-        if isinstance(cause, ConfigAttributeError):
+        if isinstance(cause, ConfigAttributeError) and cause.full_key:
             if not cause.parent_node:
                 raise InputError(
                     f"{cause.full_key} is a new entry. Write it with a plus: +{cause.full_key}="

@@ -8,19 +8,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.table import Table
 
 from eqdisc.cli.arguments import number_or_name
 from eqdisc.cli.sweep import RECORD
 from eqdisc.data.tables.writing import write_csv
-from eqdisc.errors import InputError
-from eqdisc.folders import is_finished, write_whole
-from eqdisc.result.storage import load
+from eqdisc.folders import METRICS, SUMMARY, is_finished, write_whole
 
 TABLE, PLOT = "sweep.csv", "sweep.png"
-_PLOTTED = {"field_error": "relative error of the field", "distance": "Hausdorff distance", "seconds": "seconds"}
+_TAGS = {"field_error": "error/field", "held_out": "error/held_out", "E_total": "budget/E_total"}
+_PLOTTED = {"field_error": "relative error of the true field", "held_out": "held-out error", "seconds": "seconds"}
 
 
 @dataclass(frozen=True)
@@ -30,15 +28,15 @@ class _Job:
     outcome: dict[str, Any]  # only `error`, if it has no result
 
 
-def compare(folder: Path) -> list[str]:
-    """Print and save the comparison of the jobs in `folder`. Returns the names of those without a result."""
+def compare(folder: Path) -> dict[str, str]:
+    """Print and save the comparison of the jobs in `folder`. Returns why each job without a result has none."""
     records = sorted(folder.glob(f"*/{RECORD}"), key=lambda path: (len(path.parent.name.partition("-")[0]), path))
     jobs = [_job(record) for record in records]
     if not jobs:
-        return []
+        return {}
     keys = dict.fromkeys(key for job in jobs for key in job.options)
     varied = [key for key in keys if len({job.options.get(key) for job in jobs}) > 1]
-    measures = [name for name in ("verdict", *_PLOTTED, "E_total", "error") if any(name in j.outcome for j in jobs)]
+    measures = [name for name in ("verdict", *_TAGS, "seconds", "error") if any(name in j.outcome for j in jobs)]
     header = ["job", *varied, *measures]
     rows = [[job.name, *map(job.options.get, varied), *map(job.outcome.get, measures)] for job in jobs]
 
@@ -47,15 +45,13 @@ def compare(folder: Path) -> list[str]:
     done = [job for job in jobs if "error" not in job.outcome]
     write_whole(folder, ({PLOT: _plot(done, varied)} if done else {}) | {TABLE: text.getvalue().encode()})
 
-    console, shown = Console(markup=False, emoji=False, highlight=False), len(header) - ("error" in measures)
-    table = Table(*header[:shown], box=SIMPLE_HEAD, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
+    shown = len(header) - ("error" in measures)
+    table = Table(*header[:shown], box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(f"{cell:.3g}" if isinstance(cell, float) else cell or "-" for cell in row[:shown]))
-    console.print(table)
+    Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
     print(f"Table: {folder / TABLE}", *[f"Plot:  {folder / PLOT}"] * bool(done), sep="\n")
-    return [job.name for job in jobs if "error" in job.outcome]
+    return {job.name: job.outcome["error"] for job in jobs if "error" in job.outcome}
 
 
 def _typed(cell: Any) -> Any:
@@ -67,12 +63,9 @@ def _job(path: Path) -> _Job:
     options = {key.lstrip("+"): value for key, _, value in (entry.partition("=") for entry in record["overrides"])}
     if not is_finished(folder):
         return _Job(folder.name, options, {"error": record.get("error", "Its result is gone.")})
-    try:
-        result = load(folder)
-    except InputError as error:
-        return _Job(folder.name, options, {"error": str(error)})
-    outcome = {"verdict": result.verdict, "distance": result.distance, "E_total": result.budget.E_total}
-    return _Job(folder.name, options, outcome | {name: record[name] for name in _PLOTTED if name in record})
+    summary, metrics = (json.loads((folder / name).read_bytes()) for name in (SUMMARY, METRICS))
+    outcome = {name: float(metrics[tag]) for name, tag in _TAGS.items() if tag in metrics}
+    return _Job(folder.name, options, {"verdict": summary["verdict"], "seconds": record.get("seconds"), **outcome})
 
 
 def _plot(jobs: list[_Job], varied: list[str]) -> bytes:

@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import yaml
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from eqdisc.result.result import Result
 
 
-def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[..., "Result"]:
+def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "Result"]:
     """The fit, ready to be called. Its input is checked first, before the seconds that Lightning takes to import."""
     check_unused(folder)
     known = build.observations(settings)
@@ -26,8 +26,8 @@ def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[..., "
 
     from eqdisc.fitting import fit
 
-    def work(**more: Any) -> "Result":
-        result = fit(**arguments, out=folder, **more)
+    def work() -> "Result":
+        result = fit(**arguments, out=folder, progress=tell)
         if leads():
             write_whole(folder, {"config.yaml": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()})
         return result
@@ -38,11 +38,16 @@ def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[..., "
 def shown(settings: Settings, folder: Path) -> None:
     """Fit, and tell the terminal."""
     work = prepared(settings, folder, tell=leads())
+
+    from eqdisc.compiled import announced
+    from eqdisc.report.terminal import show
+
     try:
-        result = work()
+        with announced():
+            result = work()
     except KeyboardInterrupt as stop:
         if (folder / CHECKPOINT).exists():
             stop.add_note(f"To resume, repeat the command with --out {shlex.quote(str(folder))}")
         raise
     if leads():
-        print(result.equations, result.verdict, folder / REPORT)
+        show(result, folder / REPORT)

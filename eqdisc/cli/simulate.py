@@ -28,6 +28,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
         "--set", type=values, action="extend", metavar="U=1", help="an input's constant value, or its column's name"
     )
     parser.add_argument("--run", metavar="LABEL", help="whose constants to use, where they differ by run")
+    parser.add_argument("--band", action="store_true", help="add the ends of each state's 95%% band")
     parser.add_argument("--out", type=Path, metavar="FILE", help="a new file to write, instead of the standard output")
     flags.describe_layout(parser)
 
@@ -54,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     inputs = constants | (_resampled(table, t) if table else {})
 
     simulation = result.simulate(flags.by_name("--start", arguments.start) or {}, t, inputs, run=arguments.run)
-    simulation.to_csv(arguments.out or sys.stdout)
+    simulation.to_csv(arguments.out or sys.stdout, band=arguments.band)
     if simulation.status != "ok":
         raise FitError(" ".join(simulation.notes))
     for note in simulation.notes:

@@ -93,7 +93,8 @@ def summarised() -> Iterator[None]:
         from eqdisc.cli.comparison import compare
 
         if failed := compare(folder):
-            trouble += f" These jobs have no result: {', '.join(failed)}."
+            name, reason = next(iter(failed.items()))
+            trouble += f" {len(failed)} job(s) have no result. The first is {name}: {reason}"
         if trouble:
             raise FitError(f"{trouble.strip()} {_again(folder)}")
 

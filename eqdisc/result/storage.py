@@ -17,7 +17,7 @@ from eqdisc.errors import InputError
 from eqdisc.fields import kinds
 from eqdisc.fields.parser import parse, unparse
 from eqdisc.fields.symbolic import SymbolicField
-from eqdisc.folders import ARRAYS, SUMMARY, claimed, write_whole
+from eqdisc.folders import ARRAYS, CHECKPOINT, SUMMARY, claimed, write_whole
 from eqdisc.result.result import Finding, Option, Result
 from eqdisc.theory.budget import Budget
 
@@ -34,8 +34,9 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _checksum(summary: Mapping[str, Any], arrays: bytes) -> str:
-    return hashlib.sha256(json.dumps(summary, sort_keys=True).encode() + arrays).hexdigest()
+def _checksums(summary: Mapping[str, Any], arrays: bytes) -> dict[str, str]:
+    contents = {SUMMARY: json.dumps(summary, sort_keys=True).encode(), ARRAYS: arrays}
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
 
 
 def save(result: Result, folder: Path) -> None:
@@ -71,8 +72,10 @@ def files(result: Result) -> dict[str, bytes]:
             "library": [unparse(term) for term in result.library],
         }
     )
-    summary["checksum"] = _checksum(summary, buffer.getvalue())
-    return {ARRAYS: buffer.getvalue(), SUMMARY: json.dumps(summary, indent=1, ensure_ascii=False).encode()}
+    summary["checksums"] = _checksums(summary, buffer.getvalue())
+    # A file name that is not UTF-8 may be among the notes. Its stray bytes become JSON's own escapes.
+    text = json.dumps(summary, indent=1, ensure_ascii=False).encode(errors="backslashreplace")
+    return {ARRAYS: buffer.getvalue(), SUMMARY: text}
 
 
 _NUMBERS = ("freedom", "lipschitz", "distance")
@@ -86,16 +89,19 @@ def load(folder: str | Path) -> Result:
     try:
         summary, arrays = json.loads((folder / SUMMARY).read_bytes()), (folder / ARRAYS).read_bytes()
         if summary["format"] > FORMAT:
-            raise InputError(f"{folder / SUMMARY} has format {summary['format']}, newer than {FORMAT}. Upgrade eqdisc.")
-        if summary.pop("checksum") != _checksum(summary, arrays):
-            raise InputError(f"{folder}: {SUMMARY} or {ARRAYS} was edited or cut short after it was saved. {damaged}")
-        return _restored(summary, np.load(io.BytesIO(arrays), allow_pickle=False))
-    except InputError:
-        raise
+            refusal = f"{folder / SUMMARY} has format {summary['format']}, newer than {FORMAT}. Upgrade eqdisc."
+        else:
+            saved = summary.pop("checksums")
+            changed = [name for name, checksum in _checksums(summary, arrays).items() if saved[name] != checksum]
+            if not changed:
+                return _restored(summary, np.load(io.BytesIO(arrays), allow_pickle=False))
+            refusal = f"{folder / changed[0]} was edited or cut short after it was saved. {damaged}"
     except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}. Give the folder of a finished run.") from error
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zipfile.BadZipFile) as error:
+        remedy = "Repeat its fit to resume it." if (folder / CHECKPOINT).exists() else "Check the path."
+        raise InputError(f"{folder} is not a finished run: {error.filename}: {error.strerror}. {remedy}") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder / SUMMARY} is cut short or is not an eqdisc result. {damaged}") from error
+    raise InputError(refusal)
 
 
 def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any]) -> Result:

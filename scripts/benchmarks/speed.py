@@ -1,0 +1,134 @@
+"""Seconds and peak memory of every feature, through Python and the command, at three sizes. It needs Linux.
+
+A Python call is timed in a process that has imported eqdisc and used it once; its memory includes that process's
+own, which the row "nothing" shows. A command is timed from start to end. To compare one core with two, run this under
+`taskset -c 0` too.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SPRING = {"x": "v", "v": "-x - 0.3*x^3"}
+FORMULA = {"x": "v", "v": "-k*x - c*x^3"}
+NOISE, LIPSCHITZ, STEP, RUN = 0.01, 8.0, 0.05, 200
+
+
+def commands(rows):
+    equations = " ".join(f"--equation '{state}={side}'" for state, side in FORMULA.items())
+    return {
+        "--help": "--help",
+        "a mistyped path": "fit nowhere.csv",
+        **{f"fit {model}": f"fit data.csv model={model}" for model in ("sindy", "linear", "relu_mlp")},
+        "fit formula": f"fit data.csv {equations}",
+        "fit sindy, certified": f"fit data.csv lipschitz={LIPSCHITZ} noise_bound={1.01 * NOISE}",
+        "simulate": f"simulate run --start x=1,v=0 --until {rows * STEP} --samples {rows}",
+        "plan, from a class": f"plan --lipschitz 1 --offset 0 --region x=-1:1,v=-1:1 --accuracy {rows**-0.5}",
+        "plan, from a run": "plan run",
+    }
+
+
+def calls(rows, one_run):
+    """Write data.csv and its fit, and return each feature as a function."""
+    import numpy as np
+
+    import eqdisc
+    from eqdisc.data.tables.writing import write_csv
+    from eqdisc.report.page import page
+    from eqdisc.solve.systems import observe
+
+    runs = 1 if one_run else max(rows // RUN, 1)
+    starts = np.random.default_rng(0).uniform(0.5, 1.5, size=(runs, 2))
+    made, other = (observe(SPRING, starts, STEP * np.arange(rows // runs), noise=NOISE, seed=seed) for seed in (0, 1))
+    table = [[r, t, *x] for r in range(runs) for t, x in zip(made.t[r].tolist(), made.x[r].tolist(), strict=True)]
+    write_csv("data.csv", ["run", "t", *SPRING], table)
+    data = eqdisc.read("data.csv")
+    eqdisc.fit(data).save("run")
+    result, plane = eqdisc.load("run"), eqdisc.theory.LipschitzClass(1, 0, d=2)
+    points = np.random.default_rng(1).uniform(-1, 1, size=(rows, 2))
+    models = {"sindy": eqdisc.Sindy(), "linear": eqdisc.Linear(), "relu_mlp": eqdisc.ReluMLP()}
+    models["formula"] = eqdisc.Formula(FORMULA)
+    return {
+        "nothing": lambda: None,
+        "read": lambda: eqdisc.read("data.csv"),
+        **{f"fit {name}": lambda model=model: eqdisc.fit(data, model) for name, model in models.items()},
+        "simulate": lambda: result.simulate([1, 0], STEP * np.arange(rows)),
+        "distance": lambda: eqdisc.hausdorff(np.array(made.x), np.array(other.x)),
+        "certify": lambda: eqdisc.certify(data, result, noise_bound=NOISE, lipschitz=LIPSCHITZ).bounds(points),
+        "plan, from a class": lambda: eqdisc.theory.plan(plane, [(-1, 1)] * 2, rows**-0.5).best.points(),
+        "plan, from a run": lambda: result.next_starts(5),
+        "report": lambda: page(result),
+        "save": lambda: result.save("saved"),
+        "load": lambda: eqdisc.load("run"),
+    }
+
+
+def measure_calls(rows, one_run):
+    """Each feature in a fork of this process, so that each has a peak of its own."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path.cwd()
+        os.chdir(scratch)
+        for call in calls(RUN // 2, one_run).values():
+            call()
+        os.chdir(folder)
+    found = {}
+    for name, call in calls(rows, one_run).items():
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            began = time.perf_counter()
+            call()
+            os.write(writer, str(time.perf_counter() - began).encode())
+            os._exit(0)
+        os.close(writer)
+        peak = os.wait4(child, 0)[2].ru_maxrss
+        with os.fdopen(reader) as pipe:
+            found[name] = float(pipe.read()), peak / 1024
+    Path("calls.json").write_text(json.dumps(found))
+
+
+def measure_command(line, folder):
+    began = time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    child = subprocess.Popen([sys.executable, "-m", "eqdisc", *shlex.split(line)], cwd=folder, **quiet)
+    _, status, usage = os.wait4(child.pid, 0)
+    if bool(status) != ("nowhere" in line):
+        sys.exit(f"`eqdisc {line}` ended with status {os.waitstatus_to_exitcode(status)}")
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[200, 2_000, 20_000])
+    parser.add_argument("--one-run", action="store_true", help=f"one long record, not runs of {RUN} samples")
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.worker:
+        return measure_calls(options.rows[0], options.one_run)
+
+    # This process stays small, because a child's peak starts from its parent's.
+    table = {}
+    for rows in options.rows:
+        with tempfile.TemporaryDirectory() as folder:
+            worker = [sys.executable, Path(__file__).resolve(), "--worker", f"--rows={rows}"]
+            subprocess.run(worker + ["--one-run"] * options.one_run, cwd=folder, check=True)
+            for name, cell in json.loads(Path(folder, "calls.json").read_text()).items():
+                table.setdefault(("Python", name), []).append(cell)
+            for name, line in commands(rows).items():
+                table.setdefault(("command", name), []).append(measure_command(line, folder))
+
+    print("| Through | Feature |", *(f"{rows:,} rows |" for rows in options.rows), "Time, last step |")
+    print("|---" * (len(options.rows) + 3) + "|")
+    for (way, name), cells in table.items():
+        growth = f"×{cells[-1][0] / cells[-2][0]:.1f}" if len(cells) > 1 and name != "nothing" else ""
+        print(f"| {way} | {name} |", *(f"{seconds:.3f} s, {peak:,.0f} MB |" for seconds, peak in cells), f"{growth} |")
+    return None
+
+
+if __name__ == "__main__":
+    main()
