@@ -76,7 +76,7 @@ def _remarks(result: Result, stretches: Sequence[Stretch]) -> Iterator[str]:
     if any(np.isfinite(stretch.half).any() for stretch in stretches):
         yield "The band comes from the uncertainty of the constants, not the noise, and may be too thin to see."
     if any(len(stretch.restarts) for stretch in stretches):
-        yield "At a dotted line it starts afresh, because it had diverged or its band had grown as wide as the data."
+        yield "At a dotted line it starts afresh, because it had diverged or its band had grown too wide to tell much."
     if len(stretches) < len(result.data):
         yield f"{len(stretches)} of the {len(result.data):,} runs are drawn on the left."
     if not all(stretch.whole for stretch in stretches):

@@ -57,8 +57,8 @@ def certified(result: "Result", region: Array | None) -> dict[str, Any] | None:
     where = f"{len(points):,} points of the {'data' if region is None else 'region'}"
     if upper < size:
         statement = (
-            f"Certificate: under the stated assumptions the field error is at most {_outward(upper, math.ceil):g} "
-            f"at each of {where}, where the field reaches {size:.3g}."
+            "Under the stated assumptions, the certificate bounds the field error by "
+            f"{_outward(upper, math.ceil):g} at each of {where}, where the field reaches {size:.3g}."
         )
     else:
         statement = f"The certificate says nothing at the worst of {where}: it allows an error as large as the field."

@@ -28,7 +28,7 @@ class Stretch:
         rows: Its samples, among those of all the runs.
         t, x, half: The simulation: times, states (time, dim) and half the width of their band. NaN ends each piece.
         restarts: When the simulation is put back on the fitted curve, because it had diverged or its band had grown
-            as wide as the data.
+            to half the data's range.
         whole: Whether this is all of the run.
     """
 
@@ -74,7 +74,7 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
         course, fine = _refined(Course(t[rows], u[rows], samples.hold, run))
         solution = follow(result, fitted[start], course, effort)
         half, effort = half_band(result, course, solution), effort - solution.calls
-        lost = np.isnan(solution.x[:, 0]) | (half > span / 2)[:, samples.measured].any(axis=1)
+        lost = np.isnan(solution.x[:, 0]) | (half > span / 4)[:, samples.measured].any(axis=1)
         # Constants too uncertain for any forecast are shown as such, by the band.
         lost = lost if lost.argmax() >= (len(t) * fine) // 40 else np.isnan(solution.x[:, 0])
         steps = max((lost.argmax() - 1) // fine, 1) if lost.any() else len(t[rows]) - 1

@@ -12,9 +12,11 @@ def rounded(value: float, error: float = math.nan, *, digits: int = 3) -> str:
     """
     if value == 0 or not math.isfinite(value):
         return f"{abs(value) if value == 0 else value:g}"
-    if error >= 0:
-        known = _exponent(value) - _exponent(error) + 1 if 0 < error < math.inf else _FEWEST if error else _MOST
-        digits = min(max(known, _FEWEST), _MOST)
+    if 0 < error < math.inf:
+        place = _exponent(error)
+        digits = min(max(_exponent(round(value, -place) or value) - place + 1, _FEWEST), _MOST)
+    elif error >= 0:
+        digits = _FEWEST if error else _MOST
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     if -4 <= int(exponent) < max(digits, 5):
         return f"{float(f'{mantissa}e{exponent}'):.{max(digits - 1 - int(exponent), 0)}f}"

@@ -1,6 +1,7 @@
 """Simulating a result, with forecast bands and a word on where the data end."""
 
 import math
+import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -138,11 +139,13 @@ def _course(result: "Result", t: Any, inputs: Any, needed: list[str], run: int) 
     check_among("inputs", inputs, tuple(dict.fromkeys((*names, *data.input_names))), "an input of the model")
     if missing := [name for name in needed if name not in inputs]:
         raise InputError(f"The model needs the input {missing[0]!r}. Give its samples at the times t, or one number.")
-    if not hasattr(t, "__len__") or not all(hasattr(time, "__float__") and np.size(time) == 1 for time in list(t)[:1]):
-        raise InputError(f"t={t!r:.40} is not a list of times. Give increasing times, such as np.linspace(0, 10, 101).")
+    if (times := _numbers(t)).ndim != 1 or not times.size:
+        raise InputError(
+            f"t={_brief(t)} is not a list of times. Give increasing ones, such as np.linspace(0, 10, 101)."
+        )
     given = {name: inputs[name] if name in needed else 0.0 for name in names}
     clock = Trajectories(
-        t, np.zeros(len(t)), result.states[:1], inputs=given, between=data.between, time_name=data.time_name
+        times, np.zeros(len(times)), result.states[:1], inputs=given, between=data.between, time_name=data.time_name
     )
     return Course(clock.t[0], clock.u[0], data.between == "hold", run)
 
@@ -153,13 +156,21 @@ def _start(states: tuple[str, ...], x0: Any) -> Array:
         if missing := [name for name in states if name not in x0]:
             raise InputError(f"The start has no value for {missing[0]!r}. Give one for each of: {', '.join(states)}.")
         x0 = [x0[name] for name in states]
-    try:
-        start = np.asarray(x0, dtype=float).ravel()
-    except (TypeError, ValueError, RuntimeError):
-        start = np.array([])
+    start = _numbers(x0).ravel()
     if len(start) != len(states) or not np.isfinite(start).all():
-        shown = " ".join(repr(x0).split())
         raise InputError(
-            f"The start {shown:.60} cannot be used. Give one finite number for each of: {', '.join(states)}."
+            f"The start {_brief(x0)} cannot be used. Give one finite number for each of: {', '.join(states)}."
         )
     return start
+
+
+def _numbers(values: Any) -> Array:
+    """`values` as an array; an empty one if they are not numbers."""
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError, RuntimeError):
+        return np.empty(0)
+
+
+def _brief(value: Any) -> str:
+    return textwrap.shorten(repr(value), 60, placeholder=" ...")

@@ -75,10 +75,10 @@ class Summary:
     @property
     def assumptions(self) -> str:
         listed = [
-            f"{ASSUMPTIONS[name]} {rounded(entry.value)} ({entry.source})"
+            f"{ASSUMPTIONS[name]} as {entry.value:.3g} ({entry.source})"
             for name, entry in self.result.budget.assumptions.items()
         ]
-        return f"It rests on {', '.join(listed[:-1])} and {listed[-1]}."
+        return f"It takes {', '.join(listed[:-1])} and {listed[-1]}."
 
     @property
     def bounds(self) -> list[str]:

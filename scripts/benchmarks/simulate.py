@@ -1,0 +1,129 @@
+"""`result.simulate` beside PySINDy's, on the same equations, and the time that a report and a divergence take.
+
+python scripts/benchmarks/simulate.py
+
+PySINDy is given eqdisc's fitted coefficients, and the loosest tolerance at which it is as accurate as eqdisc.
+"""
+
+import time
+import warnings
+
+import numpy as np
+import pysindy
+from scipy.integrate import solve_ivp
+from scipy.interpolate import interp1d
+
+import eqdisc
+from eqdisc.data.starts import grid
+from eqdisc.fields.expression import factorise
+from eqdisc.fields.parser import parse
+from eqdisc.report.page import page
+from eqdisc.solve.systems import observe
+
+LORENZ = {"x": "10*(y - x)", "y": "x*(28 - z) - y", "z": "x*y - 8/3*z"}
+RING = {f"x{i}": f"(x{(i + 1) % 10} - x{(i - 2) % 10})*x{(i - 1) % 10} - x{i} + 8" for i in range(10)}
+# Each has its equations, a start and a duration.
+SYSTEMS = {
+    "Lotka-Volterra": ({"x": "1.1*x - 0.4*x*y", "y": "0.1*x*y - 0.4*y"}, [10, 5], 50),
+    "van der Pol": ({"x": "v", "v": "2*(1 - x^2)*v - x"}, [0.5, 0], 30),
+    "Lorenz": (LORENZ, [-8, 7, 27], 10),
+    "Lorenz 96, 10 states": (RING, np.arange(10) % 7 - 2, 6),
+}
+
+
+def timed(work, repeats=3):
+    """What `work` returns, and the least CPU time that it takes."""
+    times = []
+    for _ in range(repeats):
+        start, found = time.process_time(), work()
+        times.append(time.process_time() - start)
+    return found, min(times)
+
+
+def twin(result):
+    """A PySINDy model with the result's equations, and the same as a plain function."""
+    data, names = result.data, [*result.states, *result.data.input_names]
+    degree = int(max(sum(e for _, e in factorise(term)[1]) for row in result.terms.values() for term in row))
+    model = pysindy.SINDy(feature_library=pysindy.PolynomialLibrary(degree))
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(data.x[0], t=data.t[0], u=data.u[0] if data.input_names else None, feature_names=names)
+    places = [factorise(parse(name.replace(" ", "*"), names))[1] for name in model.get_feature_names()]
+    weights = np.zeros((len(result.states), len(places)))
+    for row, terms in zip(weights, result.terms.values(), strict=True):
+        for term, weight in terms.items():
+            row[places.index(factorise(term)[1])] = weight
+    model.optimizer.coef_, powers = weights, model.feature_library.powers_
+    return model, lambda z: weights @ np.prod(z**powers, axis=1)
+
+
+def compare(name, result, x0, t, u=None):
+    model, rates = twin(result)
+    between = None if u is None else interp1d(t, u, fill_value="extrapolate")
+    exact = [np.array(x0, dtype=float)]
+    for span in zip(t, t[1:], strict=False):
+        side = lambda s, x: rates(x if u is None else np.r_[x, between(s)])  # noqa: E731
+        exact.append(solve_ivp(side, span, exact[-1], "DOP853", rtol=1e-13, atol=1e-13).y[:, -1])
+
+    def error(x):
+        return np.abs(x - exact[: len(x)]).max() / np.abs(exact).max()
+
+    ours, our_time = timed(lambda: result.simulate(x0, t, None if u is None else {"u": u}).x)
+    for tolerance in 10.0 ** -np.arange(7, 13.5, 0.5):
+        options = {"method": "LSODA", "rtol": tolerance, "atol": tolerance / 100}
+        theirs, their_time = timed(
+            lambda o=options: model.simulate(np.array(x0, float), t, between, integrator_kws=o), 1
+        )
+        if error(theirs) <= error(ours) or their_time > 10:
+            break
+    print(
+        f"| {name} | {1e3 * our_time:.0f} ms | {error(ours):.0e} | {1e3 * their_time:.0f} ms | {error(theirs):.0e} "
+        f"| {their_time / our_time:.0f} |",
+        flush=True,
+    )
+
+
+def speed():
+    print("| System | eqdisc | its error | PySINDy | its error | Ratio of times |\n" + "|---" * 6 + "|")
+    model = eqdisc.Sindy(functions=[])
+    for name, (equations, x0, duration) in SYSTEMS.items():
+        t = np.linspace(0, duration, 1001)
+        compare(name, eqdisc.fit(observe(equations, [x0], t, noise=0.01), model), x0, t)
+    t = np.linspace(0, 20, 201)
+    data = observe({"x": "v", "v": "-x - 0.3*v + sin(1.7*t)"}, [[1, 0]], t, noise=0.01)
+    driven = eqdisc.Trajectories(t, data.x, data.names, inputs={"u": np.sin(1.7 * t)}, between="linear")
+    compare("spring, interpolated input", eqdisc.fit(driven, eqdisc.Linear()), [1, 0], t, np.sin(1.7 * t))
+
+
+def divergence():
+    print("\n| Diverging system | Stops at time | CPU time |\n" + "|---" * 3 + "|")
+    for name, equations, duration in (
+        ("x' = x²", {"x": "x^2"}, 0.8),
+        ("x' = x", {"x": "x"}, 2),
+        ("x'' = 0.3x' − x³", {"x": "v", "v": "0.3*v - x^3"}, 10),
+    ):
+        x0 = np.eye(len(equations))[0]
+        result = eqdisc.fit(observe(equations, [x0], np.linspace(0, duration, 200), noise=1e-3))
+        run, seconds = timed(lambda r=result, x0=x0: r.simulate(x0, np.linspace(0, 1e4, 1001)), 1)
+        print(f"| {name} | {run.diverged_at:.3g} | {seconds:.2f} s |", flush=True)
+
+
+def reports():
+    print("\n| Report on | CPU time | Size |\n" + "|---" * 3 + "|")
+    pendulum, polynomial = {"x": "v", "v": "-sin(x)"}, eqdisc.Sindy(degree=2, functions=[])
+    stated = {"noise_bound": 0.01, "lipschitz": 1, "curvature": 1}
+    for name, equations, starts, t, model, options in (
+        ("200 samples", SYSTEMS["Lotka-Volterra"][0], [[10, 5]], np.linspace(0, 30, 200), None, {}),
+        ("10 states", RING, [np.arange(10) % 7 - 2], np.linspace(0, 12, 400), polynomial, {}),
+        ("289 runs, certified", pendulum, grid(2, 8, half_width=2), np.linspace(0, 1, 21), None, stated),
+        ("the same, a network", pendulum, grid(2, 8, half_width=2), np.linspace(0, 1, 21), eqdisc.ReluMLP(), stated),
+        ("100,000 samples", LORENZ, [[-8, 7, 27]], np.linspace(0, 200, 100_000), polynomial, {}),
+    ):
+        result = eqdisc.fit(observe(equations, starts, t, noise=0.01), model, **options)
+        html, seconds = timed(lambda r=result: page(r), 1)
+        print(f"| {name} | {seconds:.2f} s | {len(html) / 1e6:.1f} MB |", flush=True)
+
+
+if __name__ == "__main__":
+    speed()
+    divergence()
+    reports()

@@ -1,0 +1,43 @@
+"""Results whose equations are written down and not fitted, so that tests know their exact solutions."""
+
+import math
+
+import numpy as np
+
+from eqdisc import Result, Trajectories
+from eqdisc.fields.base import Signature
+from eqdisc.fields.parser import parse
+from eqdisc.fields.symbolic import Constant, Part, SymbolicField, axis
+from eqdisc.theory import Assumption, Budget
+
+
+def handmade(equations, constants=None, *, errors=None, inputs=(), between="hold", runs=("1",), time="t", **fields):
+    """A result whose data fill the cube [-2, 2]. A constant given as a list differs by run."""
+    constants, states = constants or {}, tuple(equations)
+    signature = Signature(states, tuple(inputs), time, tuple(runs))
+    names = [*signature.variables, *constants]
+    parts = [Part(parse(text, names), axis(k, len(states)), free=False) for k, text in enumerate(equations.values())]
+    slots = [Constant(name, by_run=np.ndim(value) > 0) for name, value in constants.items()]
+    source = SymbolicField(signature, parts, slots, np.hstack([[], *constants.values()]))
+
+    t, rng = np.linspace(0, 1, 200), np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (len(runs), len(t), len(states)))
+    u = {name: np.linspace(-2, 2, len(t)) for name in inputs}
+    assumptions = {name: Assumption(1, "estimated") for name in ("lipschitz", "offset", "noise_bound")}
+    defaults = {
+        "source": source,
+        "data": Trajectories(t, x, states, inputs=u, between=between, labels=runs, time_name=time),
+        "fitted": tuple(x),
+        "noise": np.full(len(states), 0.01),
+        "covariance": np.diag(np.square(np.full(len(source.parameters), 1e-3) if errors is None else errors)),
+        "freedom": 1e9,
+        "budget": Budget(*[math.inf] * 6, assumptions, False, True, "The error budget says nothing here."),
+        "verdict": "supported",
+        "findings": (),
+        "options": (),
+        "library": (),
+        "lipschitz": 1.0,
+        "distance": 0.0,
+        "settings": {},
+    }
+    return Result(**defaults | fields)
