@@ -1,5 +1,6 @@
 """A run's folder. One process writes it at a time, each file is whole or absent, and result.json marks it finished."""
 
+import errno
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -42,6 +43,10 @@ def claimed(folder: Path) -> Iterator[None]:
     try:
         check_unused(folder)  # its last owner may have finished since
         yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # from a library that writes there
+            raise unwritable(folder, error) from error
+        raise
     finally:
         lock.release()
         Path(lock.lock_file).unlink(missing_ok=True)

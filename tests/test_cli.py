@@ -94,7 +94,7 @@ def test_fit_takes_every_option_of_read_and_prints_the_notes(command):
         "--ignore junk --separator ';' --decimal , --day-first --time-unit h --out a model=linear"
     )
 
-    assert status == 0 and "Rates are per h." in err and "2024-02-01" in err
+    assert status == 0 and "Rates are per h." in err and "01 February 2024" in err
     assert constants("a") == pytest.approx({"x": -0.5, "u": 2}, rel=1e-3)
 
 

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 import warnings
-from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,7 @@ FINISHED = {"result.json", "report.html", "weights.npz"}
 
 @pytest.fixture(autouse=True)
 def checkpoint_every_step(monkeypatch):
-    monkeypatch.setattr(module, "CHECKPOINT_INTERVAL", timedelta(microseconds=1))
+    monkeypatch.setattr(module, "CHECKPOINT_SECONDS", 0)
 
 
 class Steps(Callback):
@@ -144,7 +143,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(decay, tmp_pat
 
 # The command, in a process that suffers `fault` before its third step.
 FAULTY = """
-import datetime, os, resource, signal
+import os, resource, signal
 from eqdisc.cli import main
 from eqdisc.train import module
 
@@ -152,7 +151,7 @@ def fault(self, batch, index):
     if index == 2:
         {fault}
 
-module.CHECKPOINT_INTERVAL, module.Fitter.on_train_batch_start = datetime.timedelta(microseconds=1), fault
+module.CHECKPOINT_SECONDS, module.Fitter.on_train_batch_start = 0, fault
 main()
 """
 

@@ -8,6 +8,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -28,6 +29,8 @@ COMMANDS = {
 def main(*command: str) -> NoReturn:
     """The whole of a process: `command`, then its arguments."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # On a full disk TensorBoard's writing thread dies with an error, which its next caller then raises again.
+    threading.excepthook = lambda died: issubclass(died.exc_type, OSError) or threading.__excepthook__(died)
     # Importing torch makes a million objects. Searching them for garbage, then and at exit, would take a second.
     gc.set_threshold(100_000)
     status = run([*command, *sys.argv[1:]])

@@ -1,11 +1,13 @@
 """`eqdisc paper`."""
 
 import argparse
+import inspect
 import json
 from pathlib import Path
 
 from eqdisc.cli import app
 from eqdisc.cli.arguments import unknown
+from eqdisc.errors import InputError
 from eqdisc.folders import SUMMARY, claimed, write_whole
 
 
@@ -35,6 +37,10 @@ def _redo(settings: app.Settings, folder: Path) -> None:
     for name in names:
         if name not in EXPERIMENTS:
             raise unknown("experiment", name, EXPERIMENTS)
+        for option, value in settings.get(name, {}).items():
+            default = getattr(inspect.signature(EXPERIMENTS[name]).parameters.get(option), "default", value)
+            if type(value) is not type(default) and (type(value), type(default)) != (int, float):
+                raise InputError(f"{name}.{option}={value!r} cannot be used. Give a value like {default!r}.")
     found = {}
     with claimed(folder):
         for name in names:

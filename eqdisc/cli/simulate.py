@@ -3,7 +3,7 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from eqdisc.cli import flags
 from eqdisc.cli.arguments import check_new, number, numbers, values
@@ -11,7 +11,6 @@ from eqdisc.errors import FitError, InputError
 
 if TYPE_CHECKING:
     from eqdisc.data.trajectories import Array, Trajectories
-    from eqdisc.result.result import Result
 
 _SAMPLES, _MOST_SAMPLES = 201, 10_000_000
 
@@ -50,9 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
     if columns and not arguments.inputs:
         name = next(iter(columns))
         raise InputError(f"The input {name!r} has no values. Add --inputs FILE, or --set with a number for it.")
-    table = _table(arguments, columns, result) if arguments.inputs else None
+    table = _table(arguments, columns, result.data.time_unit) if arguments.inputs else None
     t = _times(arguments, table)
-    inputs = constants | (_resampled(table, t) if table else {})
+    inputs = constants | {name: _resampled(table, name, t, result.data.between) for name in columns if table}
 
     simulation = result.simulate(flags.by_name("--start", arguments.start) or {}, t, inputs, run=arguments.run)
     simulation.to_csv(arguments.out or sys.stdout, band=arguments.band)
@@ -62,19 +61,13 @@ def run(arguments: argparse.Namespace) -> None:
         print(note, file=sys.stderr)
 
 
-def _table(arguments: argparse.Namespace, columns: dict[str, str], result: "Result") -> "Trajectories":
-    """The file's one run. Its inputs are the model's, with their gaps filled as in the fitted data."""
+def _table(arguments: argparse.Namespace, columns: dict[str, str], unit: str) -> "Trajectories":
     from eqdisc.data.reading import read
-    from eqdisc.data.trajectories import Trajectories
 
-    fitted = result.data
-    table = read(
-        arguments.inputs, states=columns or None, time_unit=fitted.time_unit or None, **flags.layout(arguments)
-    )
+    table = read(arguments.inputs, states=columns or None, time_unit=unit or None, **flags.layout(arguments))
     if len(table) > 1:
         raise InputError(f"{arguments.inputs} holds {len(table)} runs. Keep the one to simulate.")
-    inputs = dict(zip(columns, table.x[0].T, strict=False))
-    return Trajectories(table.t[0], table.t[0] * 0, [" "], inputs=inputs, between=fitted.between)
+    return table
 
 
 def _times(arguments: argparse.Namespace, table: "Trajectories | None") -> "Array":
@@ -99,11 +92,10 @@ def _times(arguments: argparse.Namespace, table: "Trajectories | None") -> "Arra
     return np.union1d(even, knots[(knots > first) & (knots < last)])
 
 
-def _resampled(table: "Trajectories", t: "Array") -> dict[str, Any]:
+def _resampled(table: "Trajectories", name: str, t: "Array", between: str) -> "Array":
+    """A column at the times `t`, by the rule that the fitted data's inputs followed."""
     import numpy as np
 
-    knots, rows = table.t[0], np.searchsorted(table.t[0], t, side="right") - 1
-    return {
-        name: u[rows] if table.between == "hold" else np.interp(t, knots, u)
-        for name, u in zip(table.input_names, table.u[0].T, strict=True)
-    }
+    u = table.x[0][:, table.names.index(name)]
+    knots, u = table.t[0][~np.isnan(u)], u[~np.isnan(u)]
+    return np.interp(t, knots, u) if between == "linear" else u[np.maximum(knots.searchsorted(t, "right") - 1, 0)]

@@ -3,32 +3,34 @@
 import io
 import itertools
 import logging
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning_utilities import apply_to_collection
 from torch.optim import Optimizer
 
 from eqdisc.errors import FitError, InputError
 from eqdisc.folders import CHECKPOINT, write_whole
 from eqdisc.train.recipe import Run
 
-CHECKPOINT_INTERVAL = timedelta(seconds=1)
+CHECKPOINT_SECONDS = 1.0
 _DEFAULTS: dict[str, Any] = {
     "accelerator": "cpu",
     "devices": 1,
     "num_nodes": 1,
     "max_epochs": -1,
     "logger": False,
+    "enable_checkpointing": False,
     "enable_progress_bar": False,
     "enable_model_summary": False,
     "use_distributed_sampler": False,
@@ -36,11 +38,12 @@ _DEFAULTS: dict[str, Any] = {
 
 
 class Fitter(LightningModule):
-    """Steps through a `run` until it is done."""
+    """Steps through a `run` until it is done, and keeps a recent `checkpoint`."""
 
-    def __init__(self, run: Run):
+    def __init__(self, run: Run, checkpoint: Path | None = None):
         super().__init__()
-        self.run, self.automatic_optimization = run, False
+        self.run, self.checkpoint, self.automatic_optimization = run, checkpoint, False
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
 
     def configure_optimizers(self) -> Optimizer:
         return self.run.optimizer()
@@ -49,6 +52,12 @@ class Fitter(LightningModule):
         if self.run.share < 1:
             self.run.step(self)
         self.trainer.should_stop = self.run.share >= 1
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        # Lightning's ModelCheckpoint ignores its time interval under manual optimisation.
+        if self.checkpoint and self.trainer.strategy.broadcast(time.monotonic() >= self._due):
+            self.trainer.save_checkpoint(self.checkpoint, weights_only=False)
+            self._due = time.monotonic() + CHECKPOINT_SECONDS
 
 
 class Checkpoints(TorchCheckpointIO):
@@ -61,13 +70,9 @@ class Checkpoints(TorchCheckpointIO):
     def __init__(self, folder: Path, identity: Mapping[str, str]):
         self.path, self.identity = folder / CHECKPOINT, dict(identity)
 
-    def callback(self) -> ModelCheckpoint:
-        return ModelCheckpoint(
-            self.path.parent, self.path.stem, train_time_interval=CHECKPOINT_INTERVAL, enable_version_counter=False
-        )
-
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         buffer = io.BytesIO()
+        checkpoint = apply_to_collection(checkpoint, np.generic, np.generic.item)  # NumPy's numbers would not load
         torch.save({**checkpoint, "identity": self.identity}, buffer)
         write_whole(self.path.parent, {CHECKPOINT: buffer.getvalue()})
 
@@ -95,9 +100,10 @@ def train(
     """
     with _quiet():
         trainer = _trainer(checkpoints, callbacks, options)
-        resume = checkpoints.path.absolute() if checkpoints and checkpoints.path.exists() else None
+        path = checkpoints.path.absolute() if checkpoints else None
+        resume = path if path and path.exists() else None
         try:
-            trainer.fit(Fitter(run), train_dataloaders=itertools.count(), ckpt_path=resume)
+            trainer.fit(Fitter(run, path), train_dataloaders=itertools.count(), ckpt_path=resume)
         # Lightning leaves with status 0 on SIGTERM, and turns Ctrl-C into an exit.
         except SIGTERMException:
             raise SystemExit(143) from None
@@ -110,13 +116,13 @@ def train(
 
 
 def _trainer(checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]) -> Trainer:
-    settings = {**_DEFAULTS, "enable_checkpointing": bool(checkpoints), **options}
+    settings = {**_DEFAULTS, **options}
     plugins = list(settings.pop("plugins", ()))
     if settings["devices"] == settings["num_nodes"] == 1:
         # Inside a Slurm allocation, Lightning would otherwise take one fit for a part of a distributed one.
         plugins.append(LightningEnvironment())
     if checkpoints:
-        plugins, callbacks = [*plugins, checkpoints], [*callbacks, checkpoints.callback()]
+        plugins.append(checkpoints)
     try:
         return Trainer(callbacks=list(callbacks), plugins=plugins, **settings)
     except Exception as error:  # Lightning refuses options with errors of many types
