@@ -69,11 +69,15 @@ def fit_variance(samples: Samples, x: Array, squares: Array, weights: Array) -> 
     return variance
 
 
-def outlying(ratios: Array, seen: Array) -> Array:
-    """Which of the squared, standardised residuals (n, dim) are too large to be Gaussian, judged by their median."""
+def outlying(ratios: Array, seen: Array, caution: float = 1.0) -> Array:
+    """Which of the squared, standardised residuals (n, dim) are too large to be Gaussian, judged by their median.
+
+    Args:
+        caution: A factor on the threshold. With many constants the fit follows most samples, and the median is too low.
+    """
     found = np.zeros_like(seen)
     for k in np.flatnonzero(seen.sum(axis=0) >= 20):
         column = ratios[seen[:, k], k]
         typical = max(np.median(column) / 0.455, 0.05)
-        found[seen[:, k], k] = column > typical * (2 * np.log(len(column)) + 6)
+        found[seen[:, k], k] = column > caution * typical * (2 * np.log(len(column)) + 6)
     return found

@@ -92,13 +92,15 @@ class Sindy(Model):
                 f"Degree {degree} in {len(names)} variables gives more than {MOST_COLUMNS:,} candidates, which is the "
                 "limit. Lower the degree, or leave out states."
             )
-        variables = [Variable(name, values) for name, values in zip(names, region.points.T, strict=False)]
+        block = signature.dim // signature.order
+        roles = ["state"] * block + ["rate"] * (signature.dim - block) + ["input"] * len(signature.inputs)
+        variables = [Variable(names[k], region.points[:, k], role=role) for k, role in enumerate(roles)]
         extra = list(functions(variables, list(FAMILIES) if self.functions is None else self.functions))
         most = (_COLUMNS_OF_FUNCTIONS if self.functions is None else MOST_COLUMNS // 2) // max(len(directions), 1)
         if len(extra) > most:
             dearest = sorted(term.cost for term in extra)[most]
             extra = [term for term in extra if term.cost < dearest]
-        terms = [*self._own_terms(region), *monomials(names, degree), *extra, *self._timed_terms(region)]
+        terms = [*self._own_terms(region), *monomials(variables, degree), *extra, *self._timed_terms(region)]
         unique: dict[tuple, Term] = {}
         for term in sorted(terms, key=lambda term: term.cost):
             unique.setdefault((factorise(term.expr)[1], term.constants), term)

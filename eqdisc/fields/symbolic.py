@@ -174,6 +174,17 @@ class SymbolicField(Field):
         constants = [c._replace(name=(names or {}).get(c.name, c.name)) for c in self.constants]
         return type(self)(self.signature, parts, constants, self.parameters)
 
+    def pooled(self) -> "SymbolicField":
+        """The field with one value of each constant for all runs: the first run's."""
+        values = [self.values[place] for place, _ in self._places.values()]
+        constants = [c._replace(by_run=False) for c in self.constants]
+        return SymbolicField(self.signature, self.parts, constants, np.r_[self.weights, values])
+
+    def starting_from(self, pooled: Field) -> Self:
+        """The field with the parameters of a `pooled` one in every run."""
+        counts = [1] * len(self.free) + [self.slots.count(c) for c in self.constants]
+        return self.with_parameters(np.repeat(pooled.parameters, counts))
+
     def softened(self, z: Array, share: float) -> Self:
         """The field with each jump of sign spread over a `share` of its argument's range at the points `z`."""
 

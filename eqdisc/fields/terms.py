@@ -33,11 +33,16 @@ class Term(NamedTuple):
 
 
 class Variable(NamedTuple):
-    """A state or input with its `values` in the data, and the `others` beside it."""
+    """A state or input with its `values` in the data, and the `others` beside it.
+
+    Attributes:
+        role: "state", "input", or "rate" for the derivative of a state.
+    """
 
     name: str
     values: Array
     others: Sequence["Variable"] = ()
+    role: str = "state"
 
     @property
     def x(self) -> Expr:
@@ -63,12 +68,20 @@ class Variable(NamedTuple):
     @property
     def is_angle(self) -> bool:
         """Plausibly in radians."""
-        return 0.3 < self.span < 300 and self.size < 1e3
+        return self.role != "rate" and 0.3 < self.span < 300 and self.size < 1e3
+
+    @property
+    def angle_cost(self) -> float:
+        """An angle is seldom positive throughout, and seldom swings back and forth over several turns."""
+        swings = np.abs(np.diff(self.values)).sum() > 4 * self.span
+        return 2.0 * self.is_amount + 6 * swings * math.log(max(self.span / (2 * math.pi), 1))
 
 
 # Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
 K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
+_HIGH_DEGREE_COST = 1.0  # of each degree beyond the second
+_UNUSUAL_COST = 4.0  # of an input that does not act linearly, or a function of a rate that is no law of friction
 
 
 def _scale(value: float) -> tuple[Constant, float]:
@@ -79,33 +92,36 @@ def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
     return Constant(N[1], low, high, stride=0.5 * max(abs(value), 1)), value
 
 
-def monomials(names: Sequence[str], degree: int) -> Iterator[Term]:
+def monomials(variables: Sequence[Variable], degree: int) -> Iterator[Term]:
+    inputs = {v.name for v in variables if v.role == "input"}
     for k in range(degree + 1):
-        cost = 2 * math.log(math.comb(len(names) + k - 1, k)) + 1.0 * k + 1.0 * max(k - 2, 0)
-        for factors in combinations_with_replacement(names, k):
-            yield Term(
-                mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors))), cost, tier=int(k > 2)
-            )
+        cost = 2 * math.log(math.comb(len(variables) + k - 1, k)) + k + _HIGH_DEGREE_COST * max(k - 2, 0)
+        for factors in combinations_with_replacement([v.name for v in variables], k):
+            expr = mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors)))
+            bent = sum(factors.count(name) > 1 for name in inputs)
+            yield Term(expr, cost + _UNUSUAL_COST * bent, tier=int(k > 2))
 
 
 def _sin(v: Variable) -> Iterator[Term]:
     if v.is_angle:
-        yield Term(("sin", v.x), 2)
-        yield Term(mul(("sin", v.x), ("cos", v.x)), 6, scalable=False)
+        yield Term(("sin", v.x), 2 + v.angle_cost)
+        yield Term(mul(("sin", v.x), ("cos", v.x)), 6 + v.angle_cost, scalable=False)
         for other in (o for o in v.others if o.is_angle):
-            yield Term(mul(("sin", v.x), ("cos", other.x)), 8, scalable=False)
+            yield Term(mul(("sin", v.x), ("cos", other.x)), 8 + v.angle_cost + other.angle_cost, scalable=False)
 
 
 def _cos(v: Variable) -> Iterator[Term]:
     if v.is_angle:
-        yield Term(("cos", v.x), 3)
+        yield Term(("cos", v.x), 3 + v.angle_cost)
 
 
 def _difference(v: Variable) -> Iterator[Term]:
-    for other in v.others:
-        if v.name < other.name and Variable("", v.values - other.values).is_angle:
-            yield Term(("sin", add(v.x, neg(other.x))), 4, scalable=False)
-            yield Term(("cos", add(v.x, neg(other.x))), 8, scalable=False)
+    for other in (o for o in v.others if v.name < o.name and "rate" not in (v.role, o.role)):
+        gap = Variable("", v.values - other.values)
+        if gap.is_angle:
+            cost = gap.angle_cost - 2 * gap.is_amount
+            yield Term(("sin", add(v.x, neg(other.x))), 4 + cost, scalable=False)
+            yield Term(("cos", add(v.x, neg(other.x))), 8 + cost, scalable=False)
 
 
 def waves(v: Variable, frequencies: Sequence[float], cost: float) -> Iterator[Term]:
@@ -215,7 +231,8 @@ def functions(variables: Sequence[Variable], families: Sequence[str]) -> Iterato
         if len(np.unique(v.values)) < 5:
             continue
         for term in FAMILIES[family](v._replace(others=[o for o in moving if o is not v])):
-            cost = term.cost + _FUNCTION_COST + which
+            unusual = v.role == "input" or (v.role == "rate" and family not in ("abs", "sign"))
+            cost = term.cost + _FUNCTION_COST + which + _UNUSUAL_COST * unusual
             term = term._replace(tier=1 + bool(term.constants))
             yield term._replace(cost=cost)
             for factor in variables if term.scalable else ():

@@ -1,6 +1,6 @@
 """A fitted field with its score: the evidence for it, with no threshold and no units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from eqdisc.train.problem import Linearisation, Problem
 from eqdisc.train.subsets import Support
 
 _SMALL, _LARGE = 0.02, 3.0  # the usual range of a weight, in units of `Library.prior`
+_NEGATIVE_COST = 6.0
 _NORMALISER = 2 * np.log(2 * np.log(2 * _LARGE / _SMALL) - 2) - np.log(2 * np.pi)
 
 
@@ -33,6 +34,9 @@ class Candidate:
         assert isinstance(self.fit.field, SymbolicField)
         return self.fit.field
 
+    def counting(self, redundancy: float) -> "Candidate":
+        return self if redundancy == self.fit.problem.redundancy else replace(self, fit=self.fit.counting(redundancy))
+
     @cached_property
     def tuned(self) -> dict[str, float]:
         return {c.name: value for c, value in zip(self.field.slots, self.field.values, strict=True)}
@@ -41,7 +45,7 @@ class Candidate:
     def penalty(self) -> float:
         """−2 log of the prior, and of the share of it that the data leave standing (Laplace's approximation)."""
         if self.library is None:
-            return 0.0
+            return _NEGATIVE_COST * self._negatives()
         field, fit, library = self.field, self.fit, self.library
         prior = library.prior_of(self.support, field)
         strides = 2 * np.where(field.strides < np.inf, field.strides, np.abs(field.values))
@@ -56,6 +60,11 @@ class Candidate:
         unusual = np.sum(np.log(square + blur + (_SMALL / _LARGE) ** 2) + 2 * np.log1p(square) + _NORMALISER)
         total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, a.shape[1])
         return float(total) if np.isfinite(total) else np.inf
+
+    def _negatives(self) -> int:
+        """Whoever writes a formula puts the signs in it, and expects the constants to be positive."""
+        field = self.fit.field
+        return int((field.values < 0).sum()) if isinstance(field, SymbolicField) else 0
 
     @cached_property
     def score(self) -> float:

@@ -5,6 +5,7 @@ Over the true states x at the nodes and the field's parameters, minimise
     Σ |x − y|² / variance  +  Σ |x[i+1] − step(x[i])|² / (slack² · variance).
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -45,6 +46,11 @@ class Problem:
     order: int = 1
     redundancy: float = 1.0
 
+    @property
+    def exact(self) -> bool:
+        """Whether the residuals are taken to be noise alone."""
+        return self.redundancy == 1
+
     @cached_property
     def seen(self) -> Array:
         return ~np.isnan(self.mesh.y)
@@ -52,6 +58,11 @@ class Problem:
     @cached_property
     def rows(self) -> int:
         return int(self.seen.sum())
+
+    @property
+    def length(self) -> float:
+        """The mean number of values of a measured state."""
+        return self.rows / self.mesh.samples.measured.sum()
 
     @cached_property
     def floor(self) -> float:
@@ -148,6 +159,12 @@ class Linearisation:
         self.log_determinant = 2 * float(np.log(self._filter.spread).sum())
         if not np.isfinite(self.rss + self.log_determinant + np.vdot(both, both)):
             raise DivergedError
+
+    def counting(self, redundancy: float) -> "Linearisation":
+        """The same fit, with this many residuals counted as one."""
+        other = copy(self)
+        other.problem = replace(self.problem, redundancy=redundancy)
+        return other
 
     def _padded(self, pushes: Array) -> Array:
         return np.concatenate([pushes, np.zeros_like(pushes)], axis=1) if self.problem.noise.memory.any() else pushes

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from eqdisc.data.noise import PRECISION, fit_variance, outlying
 from eqdisc.data.samples import Samples
@@ -15,11 +16,15 @@ def renoised(fit: Linearisation) -> Problem:
     problem = fit.problem
     samples, x = problem.mesh.samples, fit.x[problem.mesh.at_samples]
     squares, weights = fit.residuals()
-    squares *= 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
+    overfit = 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
+    squares *= overfit
     raw = np.nan_to_num(samples.y - x) ** 2
     wild = problem.noise.excess > 0
     variance = fit_variance(samples, x, squares, weights * ~wild)
-    found = outlying(np.where(wild, raw, squares) / variance, samples.seen)
+    found = outlying(np.where(wild, raw, squares) / variance, samples.seen, overfit**4)
+    if found.any():  # a stretch that the model misses is no outlier
+        gaps = np.nan_to_num(samples.y - x)
+        found &= np.abs(median_filter(gaps, size=(5, 1), mode="mirror")) < 0.4 * np.abs(gaps)
     if (found != wild).any():
         variance = fit_variance(samples, x, np.where(wild, raw, squares), weights * ~found)
     return problem.with_noise(
@@ -49,16 +54,19 @@ def correlation(samples: Samples, residual: Array, lags: int = 1) -> tuple[Array
     return rho, z
 
 
-def structure(fit: Linearisation) -> Array:
-    """For each state, how far its residuals are from independent, in standard errors; 0 where they are negligible."""
+def structure(fit: Linearisation, least: float = 0.03) -> Array:
+    """For each state, how far its residuals are from independent, in standard errors.
+
+    It is 0 where they are negligible, or where their correlation is below `least`.
+    """
     samples, errors = fit.problem.mesh.samples, innovations(fit)
     rho, z = np.max([correlation(samples, errors, lags) for lags in (1, 6)], axis=0)
     size = np.sqrt(np.nanmean(errors**2 * fit.problem.noise.variance, axis=0)) / fit.problem.scale
-    return np.where((size > PRECISION) & (rho > 0.03), z, 0.0)
+    return np.where((size > PRECISION) & (rho > least), z, 0.0)
 
 
-def is_structured(fit: Linearisation) -> bool:
-    z = structure(fit)
+def is_structured(fit: Linearisation, least: float = 0.03) -> bool:
+    z = structure(fit, least)
     return bool(z.max() > 3.8 or z.sum() / np.sqrt(fit.problem.mesh.samples.measured.sum()) > 3.8)
 
 

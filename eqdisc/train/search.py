@@ -15,7 +15,7 @@ from eqdisc.train.screen import Proposal, Screen
 from eqdisc.train.subsets import Support
 
 MARGIN = 12.0  # a model that scores within this of the best is worth refitting
-_WIDTH, _LEADERS = 6, 3
+_WIDTH, _LEADERS, _MOST_GUESSES = 6, 3, 20
 _DAMPING = 2.0  # per usual time step
 
 
@@ -32,17 +32,24 @@ class Search:
         self.best, self.tier = current, tier
         self.tried: dict[Support, Candidate | None] = {current.support: current}
 
+    def screen(self) -> Screen:
+        return Screen(self.best, self.library, tier=self.tier)
+
+    def fits(self) -> list[Candidate]:
+        """Every model that was fitted, best first."""
+        return sorted(filter(None, self.tried.values()), key=lambda candidate: candidate.score)
+
     def open(self) -> Candidate:
         """The first round, from a linearisation that is no fit: the curve there is trusted more than the screen."""
         screen = Screen(self.best, self.library, tier=self.tier, mean_square=1.0)
-        self._refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS), keep_nodes=True)
+        self.refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS), keep_nodes=True)
         return self.best
 
     def climb(self, rounds: int = 6, leaders: int = _LEADERS) -> Candidate:
         """Go on until a round brings nothing better."""
         for _ in range(rounds):
-            before, screen = self.best, Screen(self.best, self.library, tier=self.tier)
-            self._refit(screen, self._shortlist(screen.proposals(_WIDTH), leaders))
+            before, screen = self.best, self.screen()
+            self.refit(screen, self._shortlist(screen.proposals(_WIDTH), leaders))
             if self.best is before:
                 break
         return self.best
@@ -63,12 +70,12 @@ class Search:
             except DivergedError:
                 continue
             screen = Screen(damped, self.library, tier=min(self.tier, 1))
-            self._refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS))
-        return self.best if self.best is current else self.climb()
+            self.refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS))
+        return self.best
 
-    def survey(self, size: int | None) -> list[Candidate]:
-        """Also fit the best model of each size near the best one's, and of the given `size`. Returns all, best first."""
-        screen = Screen(self.best, self.library, tier=self.tier)
+    def survey(self, size: int | None) -> None:
+        """Also fit the best model of each size near the best one's, and of the given `size`."""
+        screen = self.screen()
         reach = min(len(self.best.support), max(2, int(3e5 / self.best.fit.x.size / (len(self.best.support) + 1))))
         wanted = {len(self.best.support) + k: 1 for k in range(-reach, 3)} | ({} if size is None else {size: _LEADERS})
         supports = []
@@ -80,8 +87,7 @@ class Search:
             earlier = self.tried.get(support)
             if earlier is None or earlier.score > self.best.score + MARGIN:  # it was given up on, perhaps unconverged
                 self.tried.pop(support, None)
-        self._refit(screen, supports, patient=True)
-        return sorted(filter(None, self.tried.values()), key=lambda candidate: candidate.score)
+        self.refit(screen, supports, patient=True)
 
     def _shortlist(self, proposals: list[Proposal], leaders: int) -> Iterator[Support]:
         """The leaders, and the best of each smaller size whose inner constants are still only guesses."""
@@ -93,11 +99,11 @@ class Search:
             forms.add(form)
             guessed = library.inner[library.term_of[list(support)]].any() and size <= len(proposals[0].support)
             place = -1 if taken[-1] < leaders and behind < MARGIN else size if guessed else None
-            if place is not None and taken[place] < leaders:
+            if place is not None and taken[place] < leaders and (place < 0 or taken.total() < _MOST_GUESSES):
                 taken[place] += 1
                 yield support
 
-    def _refit(
+    def refit(
         self, screen: Screen, supports: Iterable[Support], *, keep_nodes: bool = False, patient: bool = False
     ) -> None:
         current = screen.current

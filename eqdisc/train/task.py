@@ -18,7 +18,7 @@ from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import Problem
 
 _REGION_POINTS = 1500
-_EXCERPT, _STRETCH = 4000, 250  # samples
+_EXCERPT, _STRETCH = 2000, 250  # samples
 
 
 @dataclass(frozen=True)
