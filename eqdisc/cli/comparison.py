@@ -18,7 +18,7 @@ from eqdisc.folders import METRICS, SUMMARY, is_finished, write_whole
 
 TABLE, PLOT = "sweep.csv", "sweep.png"
 _TAGS = {"field_error": "error/field", "held_out": "error/held_out", "E_total": "budget/E_total"}
-_PLOTTED = {"field_error": "relative error of the true field", "held_out": "held-out error", "seconds": "seconds"}
+_PLOTTED = {"field_error": "relative error of the true field", "held_out": "held-out error / noise", "seconds": "seconds"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _job(path: Path) -> _Job:
     if not is_finished(folder):
         return _Job(folder.name, options, {"error": record.get("error", "Its result is gone.")})
     summary, metrics = (json.loads((folder / name).read_bytes()) for name in (SUMMARY, METRICS))
-    outcome = {name: float(metrics[tag]) for name, tag in _TAGS.items() if tag in metrics}
+    outcome = {name: float(metrics[tag]) for name, tag in _TAGS.items() if metrics.get(tag, "nan") != "nan"}
     return _Job(folder.name, options, {"verdict": summary["verdict"], "seconds": record.get("seconds"), **outcome})
 
 

@@ -64,6 +64,8 @@ def rates(out: Path, *, seed: int = 0, repeats: int = 1) -> dict[str, float]:
                 axes.loglog(x, line, "--", color=f"C{colour}", label=f"{lemma}: slope {slope:g}")
                 found[f"{case}_{quantity}_slope"] = float(np.polyfit(np.log(x), np.log(errors), 1)[0])
                 found[f"{case}_{quantity}_predicted"] = slope
+            axes.set_xticks(x, [f"{value:.3g}" for value in x])
+            axes.set_xticks([], minor=True)
     return found
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+from eqdisc.fields.network_field import NetworkField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.constants import rows
 from eqdisc.result.digits import rounded
@@ -44,15 +45,21 @@ class Summary:
     def heading(self) -> str:
         if self.result.verdict == "uninformative":
             return "These data support no equation, so none is shown"
-        if not self.presents:
-            return f"A network with {len(self.result.source.parameters):,} weights; it has no equations to print"
-        return _HEADINGS[self.result.verdict]
+        if self.presents:
+            return _HEADINGS[self.result.verdict]
+        network = f"network with {len(self.result.source.parameters):,} weights"
+        return f"The formula, and a {network}" if self.equations() else f"A {network}, which has no equations to print"
 
     def equations(self, notation: Notation = MATHML) -> list[Written]:
         source = self.result.source
-        if isinstance(source, SymbolicField) and self.presents:
-            return written(source, notation, self.result.covariance)
-        return []
+        if self.result.verdict == "uninformative":
+            return []
+        if isinstance(source, NetworkField) and not source.stands_alone:
+            equations = written(source.known, notation)
+            for equation in equations[source.driven]:
+                equation.terms.append(notation.plus + notation.name("network"))
+            return equations
+        return written(source, notation, self.result.covariance) if isinstance(source, SymbolicField) else []
 
     @property
     def constants(self) -> list[list[str]]:
@@ -97,7 +104,7 @@ class Summary:
         lines = [f"Verdict: {self.verdict}"]
         for finding in self.result.findings:
             lines += _wrapped(str(finding), "  - ", "    ")
-        lines += ["", self.heading + (":" if self.presents else ".")]
+        lines += ["", self.heading + (":" if self.equations() else ".")]
         for equation in self.equations(TEXT):
             lines.append(f"  {equation.left} = {equation.terms[0]}")
             for term in equation.terms[1:]:

@@ -12,7 +12,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
 
-_RELATIVE, _ABSOLUTE = 1e-9, 1e-11  # tolerances; the second is a share of each state's scale
+_RELATIVE, _ABSOLUTE = 1e-10, 1e-12  # tolerances; the second is a share of each state's scale
 _FAR, _HUGE = 10.0, 1e100  # times a state's size
 _BLOCK = 5_000  # steps between two looks at the solver's pace
 _MOST_STEPS, _MOST_STEPS_FAR = 5_000_000, 50_000
@@ -122,7 +122,7 @@ class _Solver:
             after = state + h * (RK45.B @ k[:6])
             k[6] = self.rates(now + h, after)
             # The estimate is of the fourth-order formula, and the step taken is of the fifth.
-            error = h * (np.abs(RK45.E @ k) / (self.floor + _RELATIVE * np.abs(after))).max() / 10
+            error = h * (np.abs(RK45.E @ k) / (self.floor + _RELATIVE * np.abs(after))).max() / 100
             if not (error < 1e6 and (np.abs(after) < _HUGE * self.size).all()):
                 return False
             if error <= 1 and h >= end - now:

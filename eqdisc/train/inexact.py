@@ -60,12 +60,18 @@ def by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:
             taken[len(support)] += 1
             if size - 1 <= len(support) <= size + 2 and taken[len(support)] <= 4:
                 search.refit(screen, [support], patient=True)
-        for short in search.fits():
-            if short.support not in scored:
-                fit = refine(reference.problem, short.field, reference.x, steps=12, tolerance=0.01)
-                growth = np.log(fit.rss / reference.rss + reference.problem.floor) if fit else np.inf
-                scored[short.support] = short.score + _STRETCHES * growth, replace(short, fit=fit or short.fit)
+        scored |= {c.support: _forecasting(c, reference) for c in search.fits() if c.support not in scored}
         previous, leader = leader, min(scored.values(), key=lambda entry: entry[0])[1]
         if leader.support == previous.support:
             break
     return sorted((entry for entry in scored.values() if entry[0] < np.inf), key=lambda entry: entry[0])
+
+
+def _forecasting(short: Candidate, reference: Linearisation) -> tuple[float, Candidate]:
+    """The candidate refitted to the long horizon of the `reference`, and the score of those constants on both."""
+    long = refine(reference.problem, short.field, reference.x, steps=12, tolerance=0.01)
+    near = long and refine(short.fit.problem, long.field, short.fit.x, steps=2, free=False)
+    if not (long and near):
+        return np.inf, short
+    growth = np.log(long.rss / reference.problem.rows + reference.problem.floor)
+    return near.deviance() + short.penalty + _STRETCHES * growth, replace(short, fit=long)

@@ -23,6 +23,7 @@ _LOOSE, _MIDDLE, _FIRM = 3.0, 0.3, 0.01  # slacks
 _FIRST_SAMPLES, _STRETCH = 1200, 100
 _MESH_TOLERANCE = 0.2  # of a noise deviation, in each interval
 _STEPS, _ROUNDS = 10, 30
+_BUSY = 1.3  # weights in use for each unit, below which more units would add nothing
 _EFFORT = 1e12  # multiplications, after which the network stops growing
 
 
@@ -120,7 +121,8 @@ def grow(task: Task, model: ReluMLP, growth: Growth) -> Growth:
     affordable = growth.effort + _STEPS * estimate.problem.rows * len(field.parameters) ** 2 < _EFFORT
     per_unit = len(field.inner) + len(field.outer)
     more = min(max(field.width // 3, 4), (MOST_WEIGHTS - len(field.parameters)) // per_unit)
-    if growth.growing and growth.rounds and affordable and model.width is None and more > 0:
+    busy = before.used.sum() > _BUSY * field.width
+    if growth.growing and growth.rounds and busy and affordable and model.width is None and more > 0:
         wider = field.widened(field.width + more, estimate.fit.step.points[:, 0], rng)
         widened = _posterior(task, replace(estimate, field=wider, damping=max(estimate.damping, 10.0)))
     after = descend(widened, _STEPS if affordable else 2)

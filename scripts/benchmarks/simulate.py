@@ -2,11 +2,13 @@
 
 python scripts/benchmarks/simulate.py
 
-PySINDy is given eqdisc's fitted coefficients, and the loosest tolerance at which it is as accurate as eqdisc.
+PySINDy is given eqdisc's fitted coefficients, and the loosest tolerance at which it is as accurate as eqdisc;
+the search for it ends once one simulation takes 10 s.
 """
 
 import time
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import pysindy
@@ -60,7 +62,7 @@ def compare(name, result, x0, t, u=None):
     model, rates = twin(result)
     between = None if u is None else interp1d(t, u, fill_value="extrapolate")
     exact = [np.array(x0, dtype=float)]
-    for span in zip(t, t[1:], strict=False):
+    for span in pairwise(t):
         side = lambda s, x: rates(x if u is None else np.r_[x, between(s)])  # noqa: E731
         exact.append(solve_ivp(side, span, exact[-1], "DOP853", rtol=1e-13, atol=1e-13).y[:, -1])
 
