@@ -18,7 +18,11 @@ from eqdisc.folders import METRICS, SUMMARY, is_finished, write_whole
 
 TABLE, PLOT = "sweep.csv", "sweep.png"
 _TAGS = {"field_error": "error/field", "held_out": "error/held_out", "E_total": "budget/E_total"}
-_PLOTTED = {"field_error": "relative error of the true field", "held_out": "held-out error / noise", "seconds": "seconds"}
+_PLOTTED = {
+    "field_error": "relative error of the true field",
+    "held_out": "held-out error / noise",
+    "seconds": "seconds",
+}
 
 
 @dataclass(frozen=True)

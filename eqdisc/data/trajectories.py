@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eqdisc.errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]  # float64, unless it holds indices or a mask
 
 MAX_STATES = 200
 MAX_VALUES = 20_000_000
