@@ -71,7 +71,7 @@ def frequency_names(parts: Sequence[Part], constants: Sequence[str], time: str) 
 
 
 def frequencies(region: Region, count: int = 4) -> list[float]:
-    """Angular frequencies at which the data may be driven: peaks in what a cubic of the states leaves of their rates."""
+    """Angular frequencies that may drive the data: peaks in what a cubic of the states leaves of their rates."""
     known = ~np.isnan(region.rates)
     t, rates = region.points[:, -2], region.velocities[:, known] / region.rates[known]
     x = region.points[:, : len(known)][:, known]

@@ -202,7 +202,7 @@ class SymbolicField(Field):
         return any(name in variables(part.expr) for part in self.parts)
 
     def terms(self, run: int | None = None) -> dict[str, dict[Expr, float]]:
-        """The coefficient of each term in each equation. Constants that differ by run stay names unless `run` is given."""
+        """Each term's coefficient in each equation. Constants that differ by run stay names unless `run` is given."""
         values = {
             name: num(self.values[place + by_run * (run or 0)])
             for name, (place, by_run) in self._places.items()

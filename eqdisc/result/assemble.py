@@ -14,9 +14,10 @@ from eqdisc.fields.expression import Expr, substitute, var
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.certification import certified
+from eqdisc.result.evidence import Evidence
 from eqdisc.result.result import Option, Result
 from eqdisc.result.storage import plain
-from eqdisc.result.verdict import Evidence, judge
+from eqdisc.result.verdict import judge
 from eqdisc.train.assessment import assess
 from eqdisc.train.problem import Linearisation
 from eqdisc.train.recipe import Outcome, Snapshot
@@ -35,13 +36,13 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
         options = sorted((Option(*entry) for entry in [(source, 0.0, 1.0), *others]), key=lambda option: option.score)
     covariance, freedom = _covariance(fit) if isinstance(source, SymbolicField) else (np.zeros((0, 0)), 0.0)
     assessment = assess(task, Snapshot(problem, fit.field, fit.x), region)
-    verdict, findings = judge(Evidence(task, fit, source, covariance, freedom, tuple(options)))
-    noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / max(problem.rows - fit.a.shape[1], 1))
+    evidence = Evidence(task, fit, source, covariance, freedom, tuple(options))
+    verdict, findings = judge(evidence)
     result = Result(
         source=source,
         data=task.data,
-        fitted=tuple(np.split(fit.x[problem.mesh.at_samples], np.flatnonzero(samples.first)[1:])),
-        noise=np.where(samples.measured, noise, np.nan),
+        fitted=tuple(np.split(evidence.x, np.flatnonzero(samples.first)[1:])),
+        noise=evidence.noise,
         covariance=covariance,
         freedom=freedom,
         budget=assessment.budget,

@@ -14,7 +14,7 @@ from eqdisc.fields.base import Field
 
 
 class Step(NamedTuple):
-    """To first order, δx[i+1] = miss[i] + transition[i] @ δx[i] + field.sensitivity(points, transfer)[i] @ δparameters."""
+    """To first order, δx[i+1] = miss[i] + transition[i] @ δx[i] + field.sensitivity(points, transfer)[i] @ δw."""
 
     miss: Array  # (n, dim)
     transition: Array  # (n, dim, dim)

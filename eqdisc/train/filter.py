@@ -51,7 +51,7 @@ class Filter:
     def smooth(self, push: Array, innovations: Array, *, leverage: bool = False) -> tuple[Array, Array, Array]:
         """The best δx (n, dim) when each step adds push (n - 1, dim) and the regression leaves `innovations`.
 
-        Also returns, for each row, the residual divided by its measurement variance and, if asked, the variance of that.
+        Also returns each row's residual divided by its measurement variance and, if asked, the variance of that.
         """
         moves = np.empty(self._before.shape[:2])
         pull, information = np.empty(len(self.spread)), np.empty(len(self.spread) * leverage)

@@ -13,7 +13,7 @@ from eqdisc.train.problem import DivergedError, Linearisation, Problem
 
 
 def least_squares(a: Array, b: Array, limits: tuple[Array, Array] | None = None) -> Array:
-    """The step that minimises |b − a @ step|. One that passes its `limits` stops there, and the rest is solved again."""
+    """The step that minimises |b − a @ step|. What passes its `limits` stops there; the rest is solved again."""
     step, free = np.zeros(a.shape[1]), np.ones(a.shape[1], dtype=bool)
     gram, pull = a.T @ a, a.T @ b
     norms = np.sqrt(gram.diagonal()) + 1e-150

@@ -1,7 +1,7 @@
 """Choosing a model when none is exact, as with most precise measurements.
 
 Every flaw is then significant, so the size is chosen on a few residuals' worth of evidence, and by how well the
-model forecasts over the longest horizon that it can follow. Weak effects that add up, such as friction, show only there.
+model forecasts over the longest horizon that it can follow. Weak effects that add up, like friction, show only there.
 """
 
 from collections import Counter

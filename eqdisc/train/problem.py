@@ -178,7 +178,7 @@ class Linearisation:
         return self.nodes_after(self.columns @ step, self.b - self.a @ step)
 
     def nodes_after(self, push: Array, left: Array) -> Array:
-        """The best nodes when a change of field adds `push` (nodes - 1, dim) to the steps and leaves residuals `left`."""
+        """The best nodes when a new field adds `push` (nodes - 1, dim) to the steps and leaves residuals `left`."""
         moves = self._filter.smooth(self._padded(self.step.miss + push), left)[0]
         dim = self.x.shape[1]
         return self.x + moves[:, :dim] - (moves[:, dim:] if moves.shape[1] > dim else 0.0)

@@ -61,7 +61,7 @@ def structure(fit: Linearisation, least: float = 0.03) -> Array:
     """
     samples, errors = fit.problem.mesh.samples, innovations(fit)
     rho, z = np.max([correlation(samples, errors, lags) for lags in (1, 6)], axis=0)
-    size = np.sqrt(np.nanmean(errors**2 * fit.problem.noise.variance, axis=0)) / fit.problem.scale
+    size = np.sqrt(np.mean(np.nan_to_num(errors) ** 2 * fit.problem.noise.variance, axis=0)) / fit.problem.scale
     return np.where((size > PRECISION) & (rho > least), z, 0.0)
 
 

@@ -16,7 +16,18 @@ from eqdisc.train.mesh import Mesh
 from eqdisc.train.opening import start
 from eqdisc.train.polish import polish
 from eqdisc.train.recipe import Alternative, Snapshot
-from eqdisc.train.refitting import FIRM, MESH_TOLERANCE, MIDDLE, Progress, climb, doubted, is_open_ended, ranked, refit, renoised
+from eqdisc.train.refitting import (
+    FIRM,
+    MESH_TOLERANCE,
+    MIDDLE,
+    Progress,
+    climb,
+    doubted,
+    is_open_ended,
+    ranked,
+    refit,
+    renoised,
+)
 from eqdisc.train.search import MARGIN, Search
 from eqdisc.train.task import Task
 
