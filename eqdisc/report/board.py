@@ -25,7 +25,7 @@ from eqdisc.result.result import Result
 from eqdisc.theory.budget import Budget
 from eqdisc.train.assessment import assess, covered
 from eqdisc.train.module import Fitter
-from eqdisc.train.recipe import Snapshot
+from eqdisc.train.recipe import Run, Snapshot
 
 _BUDGET = ("E_sampling", "E_num", "E_meas", "E_train", "E_total", "bound")
 _ENTRIES, _PORTRAITS = 30, 2  # the most in one run, besides the last
@@ -40,6 +40,8 @@ class Board(Callback):
         truth: The true equations, as {state: text}, where they are known.
         region: Points (n, dim) on which the budget and the true error are taken; by default those of the data.
     """
+
+    _run: Run
 
     def __init__(
         self,
@@ -68,7 +70,7 @@ class Board(Callback):
             self._portraits = int(share * _PORTRAITS)
             self._write()
 
-    def on_exception(self, *_: Any) -> None:  # type: ignore[override]
+    def on_exception(self, *_: Any, **__: Any) -> None:
         self.close()
 
     def finish(self, result: Result) -> dict[str, float]:
@@ -84,8 +86,10 @@ class Board(Callback):
             printable(name): value if isinstance(value, bool | int | float) else printable(str(value))
             for name, value in flattened({**self._settings, "verdict": result.verdict})
         }
+        # add_hparams would open a second run in a folder of its own.
+        events: Any = self._writer.file_writer
         for entry in hparams(settings, self._scalars):
-            self._writer.file_writer.add_summary(entry)  # type: ignore[union-attr]
+            events.add_summary(entry)
         self.close()
         return self._scalars
 

@@ -54,8 +54,8 @@ class Truth:
             context,
             1e3 * np.abs(self.points[:, :dim]).max(axis=0),
         )
-        x0, h, context, limit = (torch.tensor(array) for array in arrays)
-        return roll_out(compiled_rates(field), x0, h, context, limit=limit).x.numpy()
+        x0, h, rest, limit = (torch.tensor(array) for array in arrays)
+        return roll_out(compiled_rates(field), x0, h, rest, limit=limit).x.numpy()
 
 
 def held_out_error(snapshot: Snapshot) -> float:

@@ -101,9 +101,9 @@ def certificate_map(figure: Figure, result: Result) -> None:
     colouring = {"cmap": shades, "norm": BoundaryNorm(levels, shades.N)}
     if len(names) == 2:
         drawn = axes.contourf(*(a.reshape(35, 35) for a in (*points.T, upper)), levels=levels, **colouring)
-        dotted(axes, *coverage.states[:800].T, colour="#1f2328", crowd=800)
+        dotted(axes, coverage.states[:800, 0], coverage.states[:800, 1], "#1f2328", 800)
     else:
-        drawn = axes.scatter(*points.T[:2], c=upper, s=14, edgecolors=GREY, linewidths=0.2, **colouring)  # type: ignore[assignment]
+        drawn = axes.scatter(*points.T[:2], c=upper, s=14, edgecolors=GREY, linewidths=0.2, **colouring)
     axes.plot(*points[lower > 0].T[:2], "x", color=COLOURS[0], markersize=3)
     figure.colorbar(drawn, ax=axes, format="%g", label="upper bound on the field error")
     figure.subplots_adjust(right=0.9)

@@ -30,7 +30,7 @@ class ProgressBar(Callback):
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._task = self._bar.add_task(module.run.stage, total=1, completed=module.run.share)
+        self._task = self._bar.add_task(module.run.stage, total=1)
         # A timer, since one step may take longer than the delay.
         self._timer = threading.Timer(self._delay, self._bar.start)
         self._timer.daemon = True
@@ -40,7 +40,7 @@ class ProgressBar(Callback):
         if self._timer:
             self._bar.update(self._task, description=module.run.stage, completed=module.run.share)
 
-    def on_train_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_end(self, *_: Any, **__: Any) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer.join()

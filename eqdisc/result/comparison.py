@@ -77,7 +77,7 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
         lost = np.isnan(solution.x[:, 0]) | (half > span / 4)[:, samples.measured].any(axis=1)
         # Constants too uncertain for any forecast are shown as such, by the band.
         lost = lost if lost.argmax() >= (len(t) * fine) // 40 else np.isnan(solution.x[:, 0])
-        steps = max((lost.argmax() - 1) // fine, 1) if lost.any() else len(t[rows]) - 1
+        steps = max(int(lost.argmax() - 1) // fine, 1) if lost.any() else len(t[rows]) - 1
         parts += [np.c_[course.t, solution.x, half][: steps * fine + 1], np.full((1, 1 + 2 * len(span)), np.nan)]
         start, length = start + steps, 2 * steps + 2
         if start >= len(t) - 1 or effort <= 0 or piece == _MOST_PIECES - 1:

@@ -71,12 +71,13 @@ class _Trials:
         times = [t for t in result.data.t if len(t) > 1]
         self.interval = float(np.median(np.concatenate([np.diff(t) for t in times])))
         slopes = np.nan_to_num(result.source.jacobian(self.placed(result.coverage.states[:200]))[1], posinf=0, neginf=0)
-        rates = np.abs(np.linalg.eigvals(slopes))
+        rates = np.linalg.eigvals(slopes)
+        fastest = np.abs(rates).max()
         # A long run is stood in for by its beginning: the steps must follow the turning, and be stable.
-        turning = np.abs(np.linalg.eigvals(slopes).imag).mean(axis=0).max() + 1e-300
+        turning = np.abs(rates.imag).mean(axis=0).max() + 1e-300
         whole = float(np.median([t[-1] - t[0] for t in times]))
-        self.step = min(whole / _STEPS, 0.3 / turning, _SUBSTEPS / (rates.max() + 1e-300))
-        self.substeps, self.repeats = int(2 * self.step * rates.max()) + 1, whole / (self.step * _STEPS)
+        self.step = min(whole / _STEPS, 0.3 / turning, _SUBSTEPS / (fastest + 1e-300))
+        self.substeps, self.repeats = int(2 * self.step * fastest) + 1, whole / (self.step * _STEPS)
 
     def placed(self, states: Array) -> Array:
         """Points with these states, the data's mean inputs and its first time."""
@@ -89,7 +90,8 @@ class _Trials:
     def weight(self, states: Array) -> Array:
         """The matrix W for which δ·W·δ is the summed square of the field's change at `states`."""
         transfer = np.tile(np.diag(1 / self.span), (len(states), 1, 1, 1))
-        columns = np.nan_to_num(np.vstack(self._columns(self.placed(states)[:, None], transfer)), posinf=0, neginf=0)
+        columns = np.concatenate(self._columns(self.placed(states)[:, None], transfer))
+        columns = np.nan_to_num(columns, posinf=0, neginf=0)
         return columns.T @ columns
 
     def known(self) -> Array:
@@ -127,8 +129,8 @@ class _Trials:
                 continue
             step = collocation.linearise(self.field, x[: n + 1], h[:n], points[:n])
             pushes = np.pad(self._columns(step.points, step.transfer), ((0, 0), (0, 0), (dim, 0)))
-            rows = np.vstack(accumulated(step.transition, pushes, np.eye(dim, dim + size))[:, measured] / noise)
+            rows = np.concatenate(accumulated(step.transition, pushes, np.eye(dim, dim + size))[:, measured] / noise)
             if np.isfinite(rows).all():
-                left = np.linalg.qr(rows, mode="r")[dim:, dim:]
+                left = np.linalg.qr(rows).R[dim:, dim:]
                 matrix[:] = left.T @ left * self.repeats * self.step / self.interval
         return found

@@ -148,7 +148,7 @@ def _terms(row: Mapping[Expr, tuple[float, float | None]], values: Mapping[str, 
 
 
 def _joined(terms: list[Expr], notation: Notation) -> list[str]:
-    pieces = []
+    pieces: list[str] = []
     for negative, text, strength in (_signed(term, notation) for term in terms):
         sign = (notation.minus if negative else notation.plus) if pieces else notation.negative * negative
         pieces.append(sign + _bound(text, strength, _PRODUCT, notation))

@@ -97,7 +97,8 @@ class _Solver:
         self.point = field.signature.points(self.x[:1], course.u[0], run=course.run)
         self.times: list[float] = []
         self.nodes: list[Array] = []
-        self.interval, self.calls, self.diverged_at = 0, 0, None
+        self.diverged_at: float | None = None
+        self.interval, self.calls = 0, 0
         self.mark, self.best_pace = 0.0, 0.0
 
     def at(self, now: float, state: Array) -> Array:
@@ -114,7 +115,9 @@ class _Solver:
     def explicit(self, i: int) -> bool:
         """Cross one interval by a few Dormand–Prince steps, which cost far less than restarting a multistep method."""
         now, end, state = float(self.elapsed[i]), float(self.elapsed[i + 1]), self.x[i]
-        k, h, times, nodes = np.zeros((7, self.dim)), end - now, [], []
+        k, h = np.zeros((7, self.dim)), end - now
+        times: list[float] = []
+        nodes: list[Array] = []
         k[0] = self.rates(now, state)
         for _ in range(_TRIES):
             for s in range(1, 6):
