@@ -18,6 +18,6 @@ def describe(field: Field) -> dict[str, Any]:
 
 def restore(description: Mapping[str, Any], parameters: Array) -> Field:
     module, name = _KINDS[description["kind"]].split(".")
-    saved = description["signature"]
-    signature = Signature(**{key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()})
+    saved: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in description["signature"].items()}
+    signature = Signature(**saved)
     return getattr(import_module(f"eqdisc.fields.{module}"), name).restore(signature, description, parameters)

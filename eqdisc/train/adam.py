@@ -17,7 +17,7 @@ from eqdisc.errors import FitError, InputError
 from eqdisc.fields import options
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.solve.rollout import roll_out
-from eqdisc.train import stages
+from eqdisc.train import network_stages, stages
 from eqdisc.train.gauss_newton import refine
 from eqdisc.train.polish import PARTNER_POWER
 from eqdisc.train.recipe import Outcome, Recipe, Run, Snapshot
@@ -25,6 +25,7 @@ from eqdisc.train.task import Task
 from eqdisc.train.windows import Windows
 
 _START_RATE = 0.1  # of the learning rate, for the starts: they begin near their goal
+_WIDTH = 128  # of a network whose width is not given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +71,11 @@ class _AdamRun(Run):
     def __init__(self, task: Task, recipe: Adam):
         super().__init__()
         self.task, self.recipe, self.done = task, recipe, 0
-        self.first, self.library = stages.first_snapshot(task)
+        if model := network_stages.network_of(task):
+            model = replace(model, width=model.width or _WIDTH)
+            self.first, self.library = Snapshot(*network_stages.untrained(task, model, whole=True)), None
+        else:
+            self.first, self.library = stages.first_snapshot(task)
         problem, field, x = self.first
         self.windows = windows = Windows.short(problem, length=10**9 if recipe.starts is not None else 32)
         x0 = x[windows.nodes[:, 0]]

@@ -10,7 +10,7 @@ from eqdisc.distance.exact import hausdorff
 from eqdisc.distance.soft import soft_hausdorff
 from eqdisc.fields.linear import LinearField
 from eqdisc.solve import collocation
-from eqdisc.solve.rollout import compiled_rates
+from eqdisc.solve.stepping import integrate
 from eqdisc.theory.budget import Assumption, Budget, error_budget
 from eqdisc.train.polish import PARTNER_POWER
 from eqdisc.train.recipe import Snapshot
@@ -102,7 +102,8 @@ def _curves(windows: Windows, snapshot: Snapshot) -> tuple[Array, float]:
         step = collocation.linearise(field, x, mesh.h, mesh.context)
         errors = np.linalg.norm(np.abs(collocation.local_error(field, step, mesh.h)) + np.abs(step.miss), axis=1)
         return windows.at_samples(x[windows.nodes]), float((errors[windows.steps] * (windows.h > 0)).sum(axis=1).max())
-    x0 = torch.from_numpy(x[windows.nodes[:, 0]])
-    coarse, fine = (windows.roll_out(compiled_rates(field), x0, k * substeps) for k in (1, 2))
-    error = np.inf if fine.diverged.any() else float((coarse.x - fine.x).norm(dim=2).max())
-    return windows.at_samples(fine.x.numpy()), error
+    coarse, fine = (integrate(field, x[windows.nodes[:, 0]], windows.h, windows.context, k * substeps) for k in (1, 2))
+    error = float(np.linalg.norm(coarse - fine, axis=2).max())
+    if not ((np.abs(fine) < windows.limit).all() and error < np.inf):
+        fine, error = np.nan_to_num(fine, nan=np.inf).clip(-windows.limit, windows.limit), np.inf
+    return windows.at_samples(fine), error

@@ -81,11 +81,12 @@ class Posterior:
         problem, field, fit = estimate.problem, estimate.field, estimate.fit
         size = len(field.parameters)
         parts = int(np.ceil(estimate.x.size * size / _ENTRIES))
+        self._a: Array | None = None
         if parts == 1:
             self._a = fit.whiten(field.sensitivity(fit.step.points, fit.step.transfer))
             gram, pull = self._a.T @ self._a, self._a.T @ fit.b
         else:
-            self._a, gram, pull = None, np.zeros((size, size)), np.zeros(size)
+            gram, pull = np.zeros((size, size)), np.zeros(size)
             for rows in np.array_split(np.arange(len(problem.mesh.samples)), parts):
                 part, x = _stretch(problem, estimate.x, rows[0], rows[-1])
                 here = Linearisation(part, field, x)

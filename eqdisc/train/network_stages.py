@@ -10,7 +10,9 @@ from eqdisc.errors import FitError
 from eqdisc.fields.formula import Formula
 from eqdisc.fields.network import ReluMLP
 from eqdisc.fields.network_field import NetworkField
-from eqdisc.train import residuals
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.train import residuals, stages
+from eqdisc.train.assessment import covered
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.network_class import Fence
 from eqdisc.train.network_newton import Estimate, Posterior, descend, first_precision
@@ -76,18 +78,35 @@ def _enough(task: Task, wanted: float) -> int:
     return len(task.samples) if 1.6 * wanted >= len(task.samples) else int(wanted)
 
 
+def _first_size(field: NetworkField) -> float:
+    return max(_FIRST_SAMPLES, 10 * len(field.parameters) / field.signature.dim)
+
+
 def _posterior(task: Task, estimate: Estimate) -> Posterior:
     stated = task.stated
     held = estimate.field.stands_alone and (stated.lipschitz is not None or stated.offset is not None)
     return Posterior(estimate, Fence(estimate.field, stated) if held else None)
 
 
+def untrained(task: Task, model: ReluMLP, *, whole: bool) -> tuple[Problem, NetworkField, Array]:
+    """A network that is zero so far, on the `whole` data or a first share. A formula beside it is fitted alone first."""
+    region, rng = task.region(task.smoothed), np.random.default_rng(task.seed)
+    if isinstance(task.model, ReluMLP):
+        field, typical = next(model.starts(region, rng))
+        assert isinstance(field, NetworkField)
+        problem, x = sample(task, len(task.samples) if whole else _enough(task, _first_size(field)), typical)
+        return problem, field, x
+    snapshot = stages.first_snapshot(task)[0]
+    z, known = covered(snapshot), snapshot.field
+    assert isinstance(known, SymbolicField)
+    rates = np.fmax(region.rates, replace(region, points=z, velocities=known.rates(z)).rates)
+    return snapshot.problem, model.beside(known, z, rates, rng), snapshot.x
+
+
 def start(task: Task, model: ReluMLP) -> Growth:
     """Regress the steps of the smoothed curves on the network."""
-    field, typical = next(task.starts("smoothed"))
-    assert isinstance(field, NetworkField)
-    size = _enough(task, max(_FIRST_SAMPLES, 10 * len(field.parameters) / field.signature.dim))
-    problem, x = sample(task, size, typical)
+    problem, field, x = untrained(task, model, whole=False)
+    size = len(task.samples) if problem.mesh.samples.whole else _enough(task, _first_size(field))
     if field.activation == "relu":
         field = field.with_layers(field.inner, field.outer, "softplus")
     estimate = Estimate(replace(problem, slack=_LOOSE), field, x, first_precision(field))

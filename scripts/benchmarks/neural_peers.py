@@ -22,7 +22,11 @@ def _standardised(t: Array, y: Array) -> tuple[Array, Array, Callable[[Rates], R
     centre, spread = y.mean(axis=(0, 1)), y.std(axis=(0, 1))
     y = (y - centre) / spread
     gain = ((y[:, 4:] - y[:, :-4]) / (t[4] - t[0])).std(axis=(0, 1))
-    return np.float32(y), np.float32(gain), lambda f: lambda x: spread * np.asarray(f(np.float32((x - centre) / spread)))
+    return (
+        np.float32(y),
+        np.float32(gain),
+        lambda f: lambda x: spread * np.asarray(f(np.float32((x - centre) / spread))),
+    )
 
 
 def with_torchdiffeq(t: Array, y: Array, lr: float = 0.02) -> Iterator[Rates]:

@@ -1,0 +1,39 @@
+"""Many short curves at once, where no gradient is wanted. A step here costs a fifth of one through torchdiffeq."""
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field
+
+
+def integrate(field: Field, x0: Array, h: Array, context: Array, substeps: int = 1) -> Array:
+    """Curves (trajectory, steps + 1, dim) by the classical Runge-Kutta method. One that diverges is not finite.
+
+    Args:
+        x0, h, context: As for `roll_out`.
+    """
+    (n, dim), x = x0.shape, x0
+    curves, z = np.empty((n, h.shape[1] + 1, dim)), np.empty((n, field.signature.width))
+    curves[:, 0], states, rest = x0, z[:, :dim], z[:, dim:]
+    fractions = np.linspace(0, 1, 2 * substeps + 1)[:, None, None]
+    for i, half in enumerate(h.T[:, :, None] / (2 * substeps)):
+        contexts = context[:, i, 0] + fractions * (context[:, i, 1] - context[:, i, 0])
+        for j in range(0, 2 * substeps, 2):
+            states[:], rest[:] = x, contexts[j]
+            a = half * field.rates(z)
+            states[:], rest[:] = x + a, contexts[j + 1]
+            b = half * field.rates(z)
+            states[:] = x + b
+            c = 2 * half * field.rates(z)
+            states[:], rest[:] = x + c, contexts[j + 2]
+            x = x + (a + b + b + c + half * field.rates(z)) / 3
+        curves[:, i + 1] = x
+    return curves
+
+
+def runs_from(field: Field, z: Array, step: float, steps: int, substeps: int = 1) -> Array:
+    """Curves (n, steps + 1, dim) on even times from the points `z` (n, width), with the inputs held."""
+    dim = field.signature.dim
+    context = np.tile(z[:, None, None, dim:], (1, steps, 2, 1))
+    context[..., -2] += step * (np.arange(steps)[:, None] + [0, 1])
+    return integrate(field, z[:, :dim], np.full((len(z), steps), step), context, substeps)
