@@ -29,7 +29,7 @@ def exported(result, x0, *inputs, **options):
     "equations",
     [
         {"x": "v", "v": "-k*sin(x) - v*abs(v)/(2 + x^2) + cos(2*t)"},
-        {"level": "-3*k*sqrt(level)", "below": "level^1.5 - exp(-below)"},
+        {"level": "-3*k*sqrt(level)", "below": "level^1.5 - exp(below)"},
         {"a": "-k*a^k", "b": "tanh(a) - arctan(b) + log(2 + a) - (a - b)/(-3)"},
         {"lambda": "-k*`lambda` + np", "np": "-np"},
         {"a'); 1/0 #": "-k*`a'); 1/0 #`", "v1": "`a'); 1/0 #` - v1"},

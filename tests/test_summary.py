@@ -16,6 +16,7 @@ from eqdisc.solve.systems import observe
         (1.23456, 0.003, "1.235"),
         (-64.0372, 0.02, "-64.04"),
         (0.99996, 0.002, "1.000"),
+        (0.99996, 0.0004, "1.0000"),
         (1234.5, 30, "1230"),
         (3.21e-9, 4e-11, "3.21e-9"),
         (6.02214e23, 3e20, "6.022e23"),
@@ -44,6 +45,14 @@ def test_the_summary_gives_each_constant_its_own_digits_and_interval():
 
     assert "dx/dt = -2.35e-7*x - x/(1.23 + x^2)" in lines
     assert {"x a -2.35e-7 -2.37e-7 to -2.33e-7", "x b 1.23 1.20 to 1.27"} <= set(lines)
+
+
+def test_constants_that_differ_by_run_get_a_row_for_each_run():
+    result = handmade({"x": "a - k*x + c"}, {"a": [1, 2], "k": [3, 4], "c": 5}, runs=["Ann", "Bo"])
+
+    lines = [" ".join(line.split()) for line in str(result).splitlines()]
+
+    assert {"x c 5.000 4.998 to 5.002", "Bo 2.000 (1.998 to 2.002) 4.000 (3.998 to 4.002)"} <= set(lines)
 
 
 def test_the_terminal_ends_with_the_reports_path_and_obeys_no_name(capsys):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from eqdisc.data.samples import Samples
 from eqdisc.report.portraits import certificate_map, is_autonomous, phase_portrait
@@ -94,6 +94,7 @@ def _error_against_size(figure: Figure, result: Result) -> None:
     axes.plot(chosen.size, 1, "o", color=COLOURS[1], markersize=12, markerfacecolor="none", label="chosen")
     if misfits.max() > 20 * misfits.min():
         axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if misfits.max() < 300 * misfits.min() else (1,)))
         axes.yaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

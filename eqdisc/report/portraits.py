@@ -13,6 +13,7 @@ from eqdisc.fields.base import Field, Signature
 from eqdisc.result.coverage import Coverage
 from eqdisc.result.plots import COLOURS, GREY, dotted, label, limits, panels, thinned
 from eqdisc.result.result import Result
+from eqdisc.result.simulation import differs_by_run
 
 _COVERED = "#e7eff6"
 _DOTS = 1500
@@ -27,7 +28,8 @@ def planes(signature: Signature) -> list[tuple[int, int]]:
 
 
 def is_autonomous(field: Field) -> bool:
-    return not any(map(field.reads, (*field.signature.inputs, field.signature.time)))
+    """Whether the states alone decide the field."""
+    return not (differs_by_run(field) or any(map(field.reads, (*field.signature.inputs, field.signature.time))))
 
 
 def phase_portrait(figure: Figure, field: Field, points: Array, curves: Sequence[Array], most: int = 3) -> None:

@@ -28,7 +28,7 @@ class Stretch:
         rows: Its samples, among those of all the runs.
         t, x, half: The simulation: times, states (time, dim) and half the width of their band. NaN ends each piece.
         restarts: When the simulation is put back on the fitted curve, because it had diverged or its band had grown
-            to half the data's range.
+            as wide as the data's range.
         whole: Whether this is all of the run.
     """
 
@@ -60,9 +60,8 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
     fitted, label = result.fitted[run], result.data.labels[run]
     coarse = fitted[:: 1 + len(fitted) // 5000, samples.measured] / span[samples.measured]
     travel = np.abs(np.diff(coarse, axis=0)).sum(axis=0).max()
-    count = (
-        len(fitted) if result.verdict == "uninformative" else int(len(fitted) * min(_MOST_TRAVEL / (travel or 1), 1))
-    )
+    whole = result.verdict == "uninformative" or travel < 1.5 * _MOST_TRAVEL
+    count = len(fitted) if whole else int(len(fitted) * _MOST_TRAVEL / travel)
     t, u = samples.t[offset : offset + max(count, 2)], samples.u[offset : offset + max(count, 2)]
     if result.verdict == "uninformative":
         nothing = np.empty((0, len(span)))
@@ -71,14 +70,14 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
     parts, restarts, start, length = [], [], 0, len(t)
     for piece in range(_MOST_PIECES):
         rows = slice(start, start + length)
-        course, fine = _refined(Course(t[rows], u[rows], samples.hold, run))
+        course, places = _refined(Course(t[rows], u[rows], samples.hold, run))
         solution = follow(result, fitted[start], course, effort)
         half, effort = half_band(result, course, solution), effort - solution.calls
-        lost = np.isnan(solution.x[:, 0]) | (half > span / 4)[:, samples.measured].any(axis=1)
+        lost = np.isnan(solution.x[:, 0]) | (half > span / 2)[:, samples.measured].any(axis=1)
         # Constants too uncertain for any forecast are shown as such, by the band.
-        lost = lost if lost.argmax() >= (len(t) * fine) // 40 else np.isnan(solution.x[:, 0])
-        steps = max(int(lost.argmax() - 1) // fine, 1) if lost.any() else len(t[rows]) - 1
-        parts += [np.c_[course.t, solution.x, half][: steps * fine + 1], np.full((1, 1 + 2 * len(span)), np.nan)]
+        lost = lost if places.searchsorted(lost.argmax()) >= len(t) // 40 else np.isnan(solution.x[:, 0])
+        steps = max(int(places.searchsorted(lost.argmax())) - 1, 1) if lost.any() else len(t[rows]) - 1
+        parts += [np.c_[course.t, solution.x, half][: places[steps] + 1], np.full((1, 1 + 2 * len(span)), np.nan)]
         start, length = start + steps, 2 * steps + 2
         if start >= len(t) - 1 or effort <= 0 or piece == _MOST_PIECES - 1:
             break
@@ -89,10 +88,11 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
     return Stretch(label, slice(offset, offset + shown), times[:, 0], x, half, np.array(restarts), shown == len(fitted))
 
 
-def _refined(course: Course) -> tuple[Course, int]:
-    """The course with each interval cut into as many parts as a smooth drawing needs, and that number."""
-    fine = -(-_DRAWN // (len(course.t) - 1))
-    i, part = np.divmod(np.arange((len(course.t) - 1) * fine), fine)
-    elapsed = np.diff(course.t)[i] * part / fine
+def _refined(course: Course) -> tuple[Course, Array]:
+    """The course with each interval cut into as many parts as a smooth drawing needs, and where its own times went."""
+    h = np.diff(course.t)
+    cuts = np.ceil(_DRAWN * np.maximum(h / h.sum(), 1 / len(h))).astype(int)
+    places, i = np.r_[0, np.cumsum(cuts)], np.repeat(np.arange(len(h)), cuts)
+    elapsed = (h / cuts)[i] * (np.arange(len(i)) - places[i])
     u = np.vstack([course.u[i] + course.slopes[i] * elapsed[:, None], course.u[-1:]])
-    return Course(np.r_[course.t[i] + elapsed, course.t[-1]], u, course.hold, course.run), fine
+    return Course(np.r_[course.t[i] + elapsed, course.t[-1]], u, course.hold, course.run), places

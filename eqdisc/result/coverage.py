@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from eqdisc.data.trajectories import Array
 
 _MARGIN = 0.1  # of a variable's range: this far beyond its extremes still counts as covered
-_REACH = 0.25  # of the states' ranges: this far from the nearest sample does too
+_REACH = 0.15  # of the states' ranges: this far from the nearest sample does too
 _MOST = 5000
 
 
@@ -24,9 +24,9 @@ class Coverage:
         scaled = points[:, :dim] / self._span[:dim]
         kept = np.random.default_rng(0).permutation(len(points))[:_MOST]
         self.states, self._tree = points[kept, :dim], KDTree(scaled[kept])
-        # The curves between coarse samples are covered too.
+        # The curves between coarse samples are covered too, but a few long gaps do not widen the whole region.
         strides = np.abs(np.diff(scaled, axis=0)).max(axis=1)[np.diff(points[:, -1]) == 0]
-        self._reach = max(_REACH, strides.max(initial=0) / 2)
+        self._reach = max(_REACH, np.quantile(np.r_[0, strides], 0.9) / 2)
 
     def beyond(self, values: Array, entry: int) -> Array:
         """Which `values` of one entry are outside its range."""

@@ -14,7 +14,10 @@ def rounded(value: float, error: float = math.nan, *, digits: int = 3) -> str:
         return f"{abs(value) if value == 0 else value:g}"
     if 0 < error < math.inf:
         place = _exponent(error)
-        digits = min(max(_exponent(round(value, -place) or value) - place + 1, _FEWEST), _MOST)
+        cut = round(value, -place)
+        digits = _exponent(cut or value) - place + 1
+        value = cut if _FEWEST <= digits <= _MOST else value
+        digits = min(max(digits, _FEWEST), _MOST)
     elif error >= 0:
         digits = _FEWEST if error else _MOST
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")

@@ -135,6 +135,10 @@ def written(field: SymbolicField, notation: Notation, covariance: Array | None =
     ]
 
 
+def as_text(expr: Expr) -> str:
+    return _operand(expr, _SUM, TEXT)
+
+
 def _fitted(value: float, error: float) -> Expr:
     return ("num", float(value), rounded(value, error))
 
@@ -181,6 +185,8 @@ def _signed(expr: Expr, notation: Notation) -> tuple[bool, str, int]:
         return False, notation.power.format(_operand(expr[1], _ATOM, notation), exponent), _POWER
     if kind not in ("mul", "div"):
         return False, notation.call(kind, _operand(expr[1], _SUM, notation)), _ATOM
+    if kind == "mul" and expr[2][0] == "div":
+        return _signed(("div", mul(expr[1], expr[2][1]), expr[2][2]), notation)
     (minus_a, a, strength_a), (minus_b, b, strength_b) = _signed(expr[1], notation), _signed(expr[2], notation)
     negative = minus_a != minus_b
     if kind == "div" and notation.stacked:

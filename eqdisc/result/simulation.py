@@ -98,12 +98,18 @@ def half_band(result: "Result", course: Course, solution: Solution) -> Array:
         return multiplier(result.freedom) * deviations(result.flow, course, solution, root)
 
 
+def differs_by_run(source: Field) -> bool:
+    formula = source.known if isinstance(source, NetworkField) else source
+    by_run = isinstance(formula, SymbolicField) and any(constant.by_run for constant in formula.constants)
+    return by_run and len(source.signature.runs) > 1
+
+
 def run_index(source: Field, run: Any) -> int:
     """The place of the run with this label. None will do unless constants differ by run."""
     runs = source.signature.runs
     listed = ", ".join(runs[:8]) + ", ..." * (len(runs) > 8)
     if run is None:
-        if len(runs) > 1 and isinstance(source, SymbolicField) and any(c.by_run for c in source.constants):
+        if differs_by_run(source):
             raise InputError(f"Some constants differ by run. Say which run, from: {listed}.")
         return 0
     if str(run) not in runs:

@@ -7,18 +7,19 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+from eqdisc.fields.expression import to_sympy
 from eqdisc.fields.network_field import NetworkField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.constants import rows
 from eqdisc.result.digits import rounded
-from eqdisc.result.notation import MATHML, TEXT, Notation, Written, printable, written
+from eqdisc.result.notation import MATHML, TEXT, Notation, Written, as_text, printable, written
 from eqdisc.theory.budget import ASSUMPTIONS
 
 if TYPE_CHECKING:
     from eqdisc.result.result import Option, Result
 
 _WIDTH = 100
-_MOST_CONSTANTS = 12
+_MOST_ROWS = 12
 _HEADINGS = {
     "supported": "Equations",
     "ambiguous": "The most probable of the equations that fit",
@@ -62,30 +63,35 @@ class Summary:
         return written(source, notation, self.result.covariance) if isinstance(source, SymbolicField) else []
 
     @property
-    def constants(self) -> list[list[str]]:
-        """A table, header first; empty if there is nothing to show."""
+    def tables(self) -> list[list[list[str]]]:
+        """The constants that all runs share, and those of each run. Each table has its header first."""
         result = self.result
-        found = rows(result.source, result.covariance, result.freedom, result.options) if self.presents else []
+        if not (self.presents and isinstance(result.source, SymbolicField)):
+            return []
+        found = rows(result.source, result.covariance, result.freedom, result.options)
+        # A term's factors come in the order that they have in the equations.
+        terms = {str(to_sympy(part.expr)): as_text(part.expr) for part in result.source.free}
         supported = any(not math.isnan(row.support) for row in found)
-        table = [
-            [
-                row.equation,
-                row.name.replace("**", "^") + f" (run {row.run})" * bool(row.run),
-                rounded(row.value, row.error),
-                f"{rounded(row.low, row.error)} to {rounded(row.high, row.error)}",
-                *[_percent(row.support)] * supported,
-            ]
-            for row in found
-        ]
-        return [["equation", "term", "value", "95% interval", *["support"] * supported], *table] if table else []
+        shared = [["equation", "term" if terms else "constant", "value", "95% interval", *["support"] * supported]]
+        by_run: dict[str, dict[str, str]] = {}
+        for row in found:
+            value, low, high = (rounded(number, row.error) for number in (row.value, row.low, row.high))
+            if row.run:
+                by_run.setdefault(row.run, {})[f"{row.name} (95% interval)"] = f"{value} ({low} to {high})"
+            else:
+                name = terms.get(row.name, row.name)
+                shared.append([row.equation, name, value, f"{low} to {high}", *[_percent(row.support)] * supported])
+        own = [["run", *next(iter(by_run.values()), {})], *([run, *cells.values()] for run, cells in by_run.items())]
+        return [table for table in (shared, own) if len(table) > 1]
 
     @property
     def assumptions(self) -> str:
+        """What the budget rests on, if it could be worked out."""
         listed = [
             f"{ASSUMPTIONS[name]} as {entry.value:.3g} ({entry.source})"
             for name, entry in self.result.budget.assumptions.items()
         ]
-        return f"It takes {', '.join(listed[:-1])} and {listed[-1]}."
+        return f"It takes {', '.join(listed[:-1])} and {listed[-1]}." * math.isfinite(self.result.budget.E_total)
 
     @property
     def bounds(self) -> list[str]:
@@ -93,10 +99,8 @@ class Summary:
         budget, certificate = self.result.budget, self.result.certificate
         if self.result.verdict == "uninformative":
             return []
-        estimated = any(entry.source == "estimated" for entry in budget.assumptions.values())
-        labelled = estimated and math.isfinite(budget.E_total)
         return [
-            budget.statement + f" {self.assumptions}" * labelled,
+            budget.statement + f" {self.assumptions}" * (not budget.vacuous),
             *([certificate["statement"]] if certificate else []),
         ]
 
@@ -110,15 +114,16 @@ class Summary:
             for term in equation.terms[1:]:
                 lines += [" " * (len(equation.left) + 4)] * (len(lines[-1] + term) > _WIDTH)
                 lines[-1] += term
-        if table := self.constants:
-            left_out = len(table) - 1 - _MOST_CONSTANTS
-            lines += ["", *aligned(table[: _MOST_CONSTANTS + 1]), *[f"  and {left_out} more"] * (left_out > 0)]
+        for table in self.tables:
+            lines += ["", *aligned(table[: _MOST_ROWS + 1])]
+            if len(table) > _MOST_ROWS + 1:
+                lines.append(f"  and {len(table) - 1 - _MOST_ROWS} more, in the report and in result.constants")
         for paragraph in self.bounds:
             lines += ["", *_wrapped(paragraph)]
         return "\n".join(lines)
 
     def html(self) -> str:
-        return template("eqdisc.result", "summary.html").render(summary=self, result=self.result)
+        return template("eqdisc.result", "summary.html").render(summary=self, result=self.result, most=_MOST_ROWS)
 
 
 class BySize(dict[int, "Option"]):

@@ -181,9 +181,10 @@ def error_budget(
             "the model's curves are too far from the data": misfit * (rate + 2 / design.shortest),
             "the time step is too long": up_to(min(design.step, design.shortest)).E_interp * (rate + 2 / design.step),
         }
+        constant = "a stated" if lipschitz == Assumption(L, "stated") else "an estimated"
         statement = (
             f"The error budget says nothing here: it allows an error as large as the field itself ({field_size:.3g}), "
-            f"mainly because {max(causes, key=causes.__getitem__)} for a Lipschitz constant of {L:.3g}."
+            f"mainly because {max(causes, key=causes.__getitem__)} for {constant} Lipschitz constant of {L:.3g}."
         )
     return Budget(
         terms.E_sampling, terms.E_num, eta, terms.E_train, terms.E_total, float(bound),
