@@ -14,7 +14,7 @@ from scipy.integrate import solve_ivp
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import eqdisc
-from eqdisc.cli import COMMANDS
+from eqdisc.cli import COMMANDS, warming
 from eqdisc.data.tables.writing import write_csv
 
 ROOT = Path(__file__).parent.parent
@@ -325,3 +325,8 @@ def test_a_spreadsheet_would_run_nothing_in_a_table():
     write_csv(text, ["=cmd()", "a,b"], [[-1.5, float("nan")], [None, " @SUM(A1)"]])
 
     assert text.getvalue() == "'=cmd(),\"a,b\"\n-1.5,\n,' @SUM(A1)\n"
+
+
+def test_the_kernels_that_are_compiled_ahead_are_those_that_a_fit_calls(runs):
+    for kernel in warming.KERNELS:
+        assert warming.signature(kernel) in kernel.signatures

@@ -37,17 +37,17 @@ def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "R
 
 def shown(settings: Settings, folder: Path) -> None:
     """Fit, and tell the terminal."""
-    work = prepared(settings, folder, tell=leads())
-
+    from eqdisc.cli.warming import compiling_ahead
     from eqdisc.compiled import announced
-    from eqdisc.report.terminal import show
 
     try:
-        with announced():
-            result = work()
+        with compiling_ahead(), announced():
+            result = prepared(settings, folder, tell=leads())()
     except KeyboardInterrupt as stop:
         if (folder / CHECKPOINT).exists():
             stop.add_note(f"To resume, repeat the command with --out {shlex.quote(str(folder))}")
         raise
     if leads():
+        from eqdisc.report.terminal import show
+
         show(result, folder / REPORT)
