@@ -138,11 +138,12 @@ def test_flags_for_discovery_reach_the_model_or_its_remainder(command):
     assert (beside["equations"], beside["by_run"]) == ({"x": "-x"}, ["k"])
 
 
-def test_a_remainder_finds_what_the_formula_leaves_out(command):
+@pytest.mark.parametrize("remainder", ["--remainder sindy model.remainder.degree=3", "model.remainder=sindy"])
+def test_a_remainder_finds_what_the_formula_leaves_out(command, remainder):
     curves = [solve_ivp(lambda t, x: x - x**2, (0, 6), [x0], t_eval=T, rtol=1e-9).y[0] for x0 in (0.05, 2)]
     write("growth.csv", {"run": np.repeat([1, 2], 61), "t": np.tile(T, 2), "x": noisy(np.concatenate(curves))})
 
-    assert command("fit growth.csv --equation x=r*x --remainder sindy model.remainder.degree=3 --out a").status == 0
+    assert command(f"fit growth.csv --equation x=r*x {remainder} --out a").status == 0
 
     assert sorted(constants("a").values()) == pytest.approx([-1, 1], rel=0.02)
 
@@ -168,6 +169,9 @@ def test_a_formula_is_never_run_as_code(command):
         ("fit run.csv --inputs u", ["run.csv", "'u'"]),
         ("fit run.csv model.degre=3", ["model.degre", "Did you mean model.degree?"]),
         ("fit run.csv +model.degre=3", ["model.degre", "Did you mean model.degree?"]),
+        ("fit run.csv order=2", ["Did you mean model.order?"]),
+        ("fit run.csv time=t", ["Did you mean --time or model.time?"]),
+        ("fit run.csv --equation \"x''=-x\"", ["x=x_dot", "x_dot="]),
         ("fit run.csv +sede=3", ["sede", "seed"]),
         ("fit run.csv model=sindi", ["sindi", "sindy"]),
         ("fit run.csv model.degree=two", ["degree='two'", "whole number"]),

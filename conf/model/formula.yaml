@@ -1,8 +1,8 @@
-# Fit the constants of given equations. +model@model.remainder=sindy adds a model of what they leave out.
+# Fit the constants of given equations.
 _target_: eqdisc.Formula
 equations: null
 start: null
 guesses: null
 bounds: null
 by_run: null
-remainder: null
+remainder: null  # sindy or relu_mlp; with options of its own, +model@model.remainder=sindy

@@ -121,6 +121,7 @@ def _as_hydra_expects(argv: list[str]) -> Iterator[None]:
 @contextmanager
 def _in_one_line() -> Iterator[None]:
     from hydra import errors
+    from omegaconf import OmegaConf
     from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
     from yaml import YAMLError
 
@@ -149,13 +150,24 @@ def _in_one_line() -> Iterator[None]:
                 raise InputError(
                     f"{cause.full_key} is a new entry. Write it with a plus: +{cause.full_key}="
                 ) from error
-            # Hydra's own advice is to add the key with a plus, after which nothing would read it.
-            path = cause.full_key.removesuffix(cause.key)
-            known = [path + str(key) for key in cause.parent_node if key not in ("_target_", "hydra", "kind")]
-            raise unknown("option", cause.full_key, known) from error
+            raise _no_option(cause.full_key, cause.key, OmegaConf.to_container(cause.parent_node)) from error
         if first.startswith("Config group override"):
             remedy = "Name a choice, as in noise=gaussian, or set an option within it, as in noise.level=0.1."
             raise InputError(f"A group such as noise or starts was given a value. {remedy}") from error
         if first.startswith("Ambiguous value"):
             raise InputError(f"{first}. Add -m to sweep over the values, or write a list as [a,b].") from error
         raise InputError(f"{first}. See --help, and --cfg job for the options.") from error
+
+
+def _no_option(typed: str, key: str, siblings: Any) -> InputError:
+    """Hydra's own advice is to add the key with a plus, after which nothing would read it."""
+    path = typed.removesuffix(key)
+    # Messages and docs name options as Python does: `order=2`, `time=`.
+    nested = [
+        f"--{key.replace('_', '-')}" if group == "data" and key != "files" else f"{path}{group}.{key}"
+        for group, options in siblings.items()
+        if isinstance(options, dict) and key in options and group != "hydra"
+    ]
+    if nested:
+        return InputError(f"There is no option {typed}. Did you mean {' or '.join(nested)}?")
+    return unknown("option", typed, [f"{path}{name}" for name in siblings if name not in ("_target_", "hydra", "kind")])

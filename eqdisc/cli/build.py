@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
+import yaml
 from hydra.utils import get_class
 
-from eqdisc.cli.app import Settings
+from eqdisc.cli.app import CONF, Settings, choices
 from eqdisc.cli.arguments import unknown
 from eqdisc.data import starts
 from eqdisc.data.reading import read
@@ -85,6 +86,8 @@ def _instance(group: str, config: Any) -> Any:
     if not isinstance(config, Mapping) or "_target_" not in config:
         raise InputError(f"{group}={config!r} cannot be used. Choose one from --help.")
     given = {name: value for name, value in config.items() if name != "_target_"}
+    if given.get("remainder") in choices("model"):
+        given["remainder"] = yaml.safe_load((CONF / "model" / f"{given['remainder']}.yaml").read_bytes())
     if given.get("remainder") is not None:
         given["remainder"] = _instance(f"{group}.remainder", given["remainder"])
     return call(get_class(config["_target_"]), group, given)

@@ -115,6 +115,9 @@ def _sheet(text: str) -> str | int:
 def _statement(text: str) -> tuple[str, str]:
     """x=..., which may also be written x'=... or dx/dt=..."""
     state, side = pair(text)
+    if state.endswith(("''", "′′", "″")):
+        x = state.rstrip("'′″")
+        raise argparse.ArgumentTypeError(f"write {state} as two equations, {x}={x}_dot and {x}_dot=...")
     match = _DERIVATIVE.fullmatch(state)
     return (match[1] or match[2] if match else state).strip("`"), side
 
