@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 import subprocess
 import sys
 
@@ -357,3 +358,22 @@ def test_measured_records_agree_with_pandas(shared):
         assert data.labels == tuple(dict.fromkeys(runs))
         assert (data.time_name, *data.names) == tuple(frame)
         np.testing.assert_allclose(np.column_stack([np.concatenate(data.t), np.concatenate(data.x)]), frame, rtol=1e-14)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the trial decoding needs fork")
+def test_a_mat_file_on_which_scipy_crashes_is_refused(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"t": np.arange(9.0), "x": np.ones(9)})
+    content = bytearray(path.read_bytes())
+    content[176] = 0  # the type of the first array's numbers
+    path.write_bytes(content)
+
+    with pytest.raises(InputError, match="cannot be opened as a MATLAB file"):
+        read(path)
+
+
+def test_a_bare_matrix_in_an_npy_file_has_its_rising_column_as_time(tmp_path):
+    np.save(tmp_path / "a.npy", [[0, 3], [1, 1], [3, 2]])
+
+    data = read(tmp_path / "a.npy")
+
+    assert (lists(data.t), lists(data.x)) == ([[0, 1, 3]], [[[3], [1], [2]]])

@@ -280,5 +280,5 @@ def _check_magnitude(what: str, size: float) -> None:
     if size > LARGEST or 0 < size < SMALLEST:
         raise InputError(
             f"{what} has magnitude {size:.3g}, outside the range {SMALLEST:g} to {LARGEST:g} that can be fitted. "
-            "Rescale it to a unit in which its values are nearer 1."
+            "Rescale it to a unit in which its values are nearer 1, or remove any code for an overload."
         )
