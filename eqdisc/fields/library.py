@@ -81,7 +81,8 @@ class Library:
     def __len__(self) -> int:
         return len(self.term_of)
 
-    def _values(self, terms: Array, z: Array, tuned: Mapping[str, float]) -> Array:
+    def values(self, terms: Array, z: Array, tuned: Mapping[str, float]) -> Array:
+        """The `terms` at the points `z`, (n, terms), with the `tuned` constants in place of the grid's."""
         key = terms.tobytes()
         if key not in self._programs:
             places = {name: (place, False) for place, name in enumerate(self.defaults)}
@@ -91,12 +92,12 @@ class Library:
         )
 
     def _sizes(self, terms: Array, tuned: Mapping[str, float]) -> Array:
-        return np.sqrt(np.mean(self._values(terms, self.region.points, tuned) ** 2, axis=0))
+        return np.sqrt(np.mean(self.values(terms, self.region.points, tuned) ** 2, axis=0))
 
     def sensitivity(self, columns: Array, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:
         """As `Field.sensitivity`, to the weights of `columns`, with the `tuned` constants in place of the grid's."""
         terms, where = np.unique(self.term_of[columns], return_inverse=True)
-        values = self._values(terms, z.reshape(-1, z.shape[2]), tuned).reshape(len(z), z.shape[1], -1)
+        values = self.values(terms, z.reshape(-1, z.shape[2]), tuned).reshape(len(z), z.shape[1], -1)
         return spread(values, transfer, where, self.direction_of[columns])
 
     def prior(self, columns: Array, tuned: Mapping[str, float]) -> Array:

@@ -39,8 +39,10 @@ def start(task: Task, progress: Progress, outline: str = "smoothed") -> Progress
         if len(found) > 1:
             found = [refit(task, c, replace(c.fit.problem, slack=MIDDLE), steps=8) for c in found]
         return ranked(found, 6)
-    opened = Search(ranked(found, 1).best, tier=1).open()
-    return Progress((climb(refit(task, opened, opened.fit.problem), tier=1),))
+    # Between coarse samples the outline is poor, and only the plainest terms are safe to open with.
+    tier = int(outline == "smoothed")
+    opened = Search(ranked(found, 1).best, tier=tier).open()
+    return Progress((climb(refit(task, opened, opened.fit.problem), tier=tier),))
 
 
 def _first_fit(task: Task, problem: Problem, field: Field, x: Array, hidden: bool) -> Linearisation | None:

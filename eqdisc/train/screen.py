@@ -1,5 +1,6 @@
 """Scoring every choice of terms on one linearisation, without integrating any of them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,15 +29,25 @@ class Screen:
     Args:
         tier: The highest tier of terms to consider.
         mean_square: The variance of a whitened residual, if the current fit is no guide to it.
+        hints: Values for inner constants, in place of the grid's.
     """
 
-    def __init__(self, current: Candidate, library: Library, *, tier: int, mean_square: float | None = None):
+    def __init__(
+        self,
+        current: Candidate,
+        library: Library,
+        *,
+        tier: int,
+        mean_square: float | None = None,
+        hints: Mapping[str, float] | None = None,
+    ):
         self.current, self.library, fit = current, library, current.fit
+        self._tuned = {**(hints or {}), **current.tuned}
         allowed = np.flatnonzero(library.tier_of <= tier)
         cheapest = allowed[np.argsort(library.column_cost[allowed], kind="stable")[: int(_MOST_ENTRIES / fit.x.size)]]
         self._columns = np.union1d(cheapest, current.support).astype(np.int64)
-        self._prior = _PLAUSIBLE * library.prior(self._columns, current.tuned)
-        self._sensitivity = library.sensitivity(self._columns, fit.step.points, fit.step.transfer, current.tuned)
+        self._prior = _PLAUSIBLE * library.prior(self._columns, self._tuned)
+        self._sensitivity = library.sensitivity(self._columns, fit.step.points, fit.step.transfer, self._tuned)
         self._deviation = np.sqrt(mean_square or fit.mean_square)
         self._a = fit.whiten(self._sensitivity)
         self._a *= self._prior / self._deviation
@@ -93,5 +104,5 @@ class Screen:
         shift = np.clip(shift, *(base.step_limits() or (0, 0)))
         push = self._sensitivity[:, :, places] @ weights + current.fit.columns[:, :, own] @ shift
         push -= current.fit.columns[:, :, :size] @ current.field.weights
-        field = library.field(support, weights, current.tuned, base.moved(shift).values)
+        field = library.field(support, weights, self._tuned, base.moved(shift).values)
         return field, current.fit.nodes_after(push, left - current.fit.a[:, own] @ shift)

@@ -1,7 +1,7 @@
 """Choosing terms: screen every subset on one linearisation, refit the best few, and linearise again."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +13,11 @@ from eqdisc.train.gauss_newton import refine
 from eqdisc.train.problem import DivergedError, Linearisation
 from eqdisc.train.screen import Proposal, Screen
 from eqdisc.train.subsets import Support
+from eqdisc.train.tuning import tuned_to
 
 MARGIN = 12.0  # a model that scores within this of the best is worth refitting
-_WIDTH, _LEADERS, _MOST_GUESSES = 6, 3, 20
+_WIDTH, _LEADERS, _MOST_GUESSES, _MOST_TUNED = 6, 3, 10, 6
+_CONVERGING = 0.3  # while each step leaves less than this of the residuals, inner constants may yet go far
 _DAMPING = 2.0  # per usual time step
 
 
@@ -62,7 +64,7 @@ class Search:
         """
         current, fit, mesh = self.best, self.best.fit, self.best.fit.problem.mesh
         lengths = np.count_nonzero(self.library.direction_of[list(current.support)], axis=0)
-        for k in [k for k in np.argsort(-lengths)[:2] if lengths[k] > 2]:
+        for k in [k for k in np.argsort(-lengths)[:2] if lengths[k] > 1]:
             damping = _DAMPING / mesh.samples.step * (np.arange(len(lengths)) == k)
             step = collocation.linearise(fit.field, fit.x, mesh.h, mesh.context, damping)
             try:
@@ -70,6 +72,17 @@ class Search:
             except DivergedError:
                 continue
             screen = Screen(damped, self.library, tier=min(self.tier, 1))
+            self.refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS))
+        return self.best
+
+    def sharpen(self) -> Candidate:
+        """Look for one term with well-tuned inner constants in place of several, or of a wrong one."""
+        current, library = self.best, self.library
+        columns = list(current.support)
+        weights = 1 + 2 * (library.tier_of[columns] > 0)
+        suspect = np.flatnonzero(weights @ (library.direction_of[columns] != 0) > 3)
+        if len(suspect) and library.inner.any():
+            screen = Screen(current, library, tier=self.tier, hints=tuned_to(current, library, suspect[:_MOST_TUNED]))
             self.refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS))
         return self.best
 
@@ -89,19 +102,24 @@ class Search:
                 self.tried.pop(support, None)
         self.refit(screen, supports, patient=True)
 
-    def _shortlist(self, proposals: list[Proposal], leaders: int) -> Iterator[Support]:
+    def _shortlist(self, proposals: list[Proposal], leaders: int) -> list[Support]:
         """The leaders, and the best of each smaller size whose inner constants are still only guesses."""
-        library, forms, taken = self.library, set(), Counter[int]()
+        library, forms, first = self.library, set(), []
+        guessed: defaultdict[int, list[Proposal]] = defaultdict(list)
         for support, behind in proposals:
             form, size = tuple(sorted(library.form_of[list(support)])), len(support)
             if form in forms:
                 continue
             forms.add(form)
-            guessed = library.inner[library.term_of[list(support)]].any() and size <= len(proposals[0].support)
-            place = -1 if taken[-1] < leaders and behind < MARGIN else size if guessed else None
-            if place is not None and taken[place] < leaders and (place < 0 or taken.total() < _MOST_GUESSES):
-                taken[place] += 1
-                yield support
+            if len(first) < leaders and behind < MARGIN:
+                first.append(support)
+            elif library.inner[library.term_of[list(support)]].any() and size <= len(proposals[0].support):
+                guessed[size].append(Proposal(support, behind))
+        guesses = sorted((guess for same in guessed.values() for guess in same[:leaders]), key=lambda g: g.behind)
+        # Many terms make up for a poor guess, so also look where each term still cuts the residuals by a factor e.
+        problem = self.best.fit.problem
+        knee = sorted(guesses, key=lambda g: g.behind * problem.redundancy / problem.rows + len(g.support))
+        return [*first, *(guess.support for guess in (*guesses[:_MOST_GUESSES], *knee[:_MOST_GUESSES]))]
 
     def refit(
         self, screen: Screen, supports: Iterable[Support], *, keep_nodes: bool = False, patient: bool = False
@@ -111,8 +129,11 @@ class Search:
             if support in self.tried:
                 continue
 
-            def hopeless(fit: Linearisation, promised: float, cost: float = self.library.cost(support)) -> bool:
-                return fit.deviance(0.8 * promised) + cost + 2 * fit.a.shape[1] > self.best.score + MARGIN
+            def hopeless(fit: Linearisation, promised: float, support: Support = support) -> bool:
+                cost = self.library.cost(support)
+                converging = promised < _CONVERGING * fit.rss and len(fit.field.parameters) > len(support)
+                behind = fit.deviance(0.8 * promised) + cost + 2 * fit.a.shape[1] - self.best.score
+                return behind > MARGIN and not converging
 
             field, x = screen.start(support)
             x = current.fit.x if keep_nodes else x

@@ -54,18 +54,21 @@ def shoot(task: Task, progress: Progress, *, slack: float, keep: int, renoise: b
     return ranked(map(one, progress.candidates), keep)
 
 
-def probe(task: Task, progress: Progress) -> Progress:
-    best = climb(refit(task, progress.best, renoised(task, progress.best.fit)))
-    if best.library and len(best.support) > 2:
-        other = Search(doubted(best)).probe()
-        best = best if other.support == best.support else climb(other)
-    return Progress((best,))
+def explore(task: Task, progress: Progress, *, move: Callable[[Search], Candidate]) -> Progress:
+    """Try a move that reaches models which the usual screen cannot see."""
+    best = progress.best
+    if not best.library or len(best.support) < 2:
+        return progress
+    other = move(Search(doubted(best)))
+    return Progress((best if other.support == best.support else climb(other),))
 
 
 _DESCENT: list[Step] = [
     partial(shoot, slack=MIDDLE, keep=4, renoise=False),
     partial(shoot, slack=FIRM, keep=1, renoise=True),
-    probe,
+    partial(shoot, slack=FIRM, keep=1, renoise=True),
+    partial(explore, move=Search.probe),
+    partial(explore, move=Search.sharpen),
 ]
 
 
