@@ -9,6 +9,7 @@ from eqdisc.data.starts import grid
 from eqdisc.errors import InputError
 from eqdisc.report.portraits import certificate_map
 from eqdisc.solve.systems import observe
+from eqdisc.theory.models import largest_slope
 
 TIMES = np.linspace(0, 1, 21)
 STATED = {"noise_bound": 1e-3, "lipschitz": 1.0, "curvature": 1.0}
@@ -31,6 +32,19 @@ def test_a_fits_certificate_brackets_its_true_error_and_the_map_marks_only_real_
     assert "proved to be at least" in " ".join(str(result).split())
     marked = figure.axes[0].lines[-1].get_xdata()
     assert len(marked) > 100 and np.abs(k * marked - np.sin(marked)).min() > 1e-3
+
+
+@pytest.mark.parametrize(
+    "model", [eqdisc.Formula({"x": "v", "v": "a*x + b*x^3"}), eqdisc.ReluMLP(width=8)], ids=["formula", "network"]
+)
+def test_a_fitted_fields_slope_is_bounded_on_a_box_far_beyond_the_data(swings, model):
+    result, points = eqdisc.fit(swings, model), grid(2, 30, half_width=8)
+
+    bound = largest_slope(result.field, np.array([[-8.0, 8], [-8, 8]]))
+
+    slopes = result.source.jacobian(result.source.signature.points(points))[1]
+    steepest = np.linalg.norm(slopes, 2, axis=(1, 2)).max()
+    assert steepest <= bound < 1.5 * steepest
 
 
 def test_a_fit_says_why_it_has_no_certificate(swings):

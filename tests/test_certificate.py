@@ -14,6 +14,7 @@ from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Equation, certify, gaussian_noise_bound, linear_equation
 from eqdisc.theory.enclosure import enclose
 from eqdisc.theory.polytope import coordinate_ranges
+from eqdisc.theory.windows import Steps, Windows
 
 PENDULUM = Equation(lambda z: np.stack([z[..., 1], -np.sin(z[..., 0])], axis=-1), d=2)
 SMALL_ANGLES = linear_equation([[[0, 1], [-1, 0]]])
@@ -143,7 +144,7 @@ def test_what_is_not_covered_is_refused_by_name(few):
         "noise_bound >= 0": (few, PENDULUM, {"noise_bound": -1}),
         "changes with t": (few, lambda t, x: t * x, {}),
         "returned shape": (few, lambda t, x: x[..., :1], {}),
-        "x, x_dot": (few, SimpleNamespace(field=PENDULUM, terms={"x": {}, "x_dot": {}}), {}),
+        "x, x_dot": (few, SimpleNamespace(field=PENDULUM, states=("x", "x_dot")), {}),
     }
     for message, (data, field, options) in cases.items():
         with pytest.raises(InputError, match=message):
@@ -178,3 +179,18 @@ def test_adding_constraints_as_needed_agrees_with_the_whole_programme():
 
 def test_the_gaussian_noise_bound_has_the_closed_form_of_the_plane():
     assert gaussian_noise_bound(2, samples=100, dim=2, risk=0.01) == pytest.approx(2 * np.sqrt(2 * np.log(1e4)))
+
+
+@pytest.mark.parametrize("t", [[0, 0.1], [0, 0.1, 0.2], [0, 0.02, 0.2, 0.3]])
+def test_a_windows_offset_covers_the_worst_noise_and_little_more(t):
+    t, eta, L = np.array(t), 1e-3, 3.0
+    steps = Steps.of(Trajectories(t, np.zeros((len(t), 2))), noise_bound=eta, lipschitz=L)
+    in_slope = np.r_[-1, np.zeros(len(t) - 2), 1] / t[-1]
+    in_mean = np.trapezoid(np.eye(len(t)), t) / t[-1]
+
+    # The error along u is greatest when each sample's noise follows the row that multiplies it.
+    u, turns = np.array([1, 0]), L * np.exp(1j * np.linspace(0, np.pi, 181))
+    rows = in_slope[:, None] * u - in_mean[:, None] * np.c_[turns.real, turns.imag][:, None]
+    worst = eta * np.linalg.norm(rows, axis=2).sum(axis=1).max()
+
+    assert worst <= Windows(steps, np.array([0]), np.array([len(t) - 1])).offset[0] < 1.06 * worst

@@ -1,7 +1,6 @@
 """`certify`: bounds on the error of any model, from the data and a few stated facts about the true field."""
 
 import math
-import numbers
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,7 +17,7 @@ from eqdisc.fields.parser import parse
 from eqdisc.theory.balls import BallFinder, ball_first
 from eqdisc.theory.hypotheses import as_box, as_points, counting, nonnegative
 from eqdisc.theory.intervals import CoefficientIntervals, coefficient_intervals
-from eqdisc.theory.models import autonomous
+from eqdisc.theory.models import autonomous, largest_slope
 from eqdisc.theory.windows import Steps, Windows
 
 _BATCH = 512
@@ -127,18 +126,17 @@ class Certificate:
         """(lower, upper) on the largest ‖f − f̃‖ anywhere in a box, given as one (low, high) for each state.
 
         The box is cut into cells, finest where the bound is worst, until about `evaluations` points have been used.
-        `model_lipschitz` must hold on the whole box; by default it is the number `field.lipschitz`.
+        `model_lipschitz` must hold on the whole box. By default it is proved for a fit's result, and for any other
+        model it is the number `field.lipschitz`.
         """
         box = as_box(region, len(self.names))
-        slope = getattr(self._field, "lipschitz", None) if model_lipschitz is None else model_lipschitz
-        if not isinstance(slope, numbers.Real):
-            raise InputError("A bound over a region needs the model's Lipschitz constant there. Give model_lipschitz.")
-        nonnegative("A bound over a region", model_lipschitz=float(slope))
+        slope = largest_slope(self._field, box) if model_lipschitz is None else model_lipschitz
+        nonnegative("A bound over a region", model_lipschitz=slope)
         counting("A bound over a region", evaluations=evaluations)
 
         def assess(centres: Array, halves: Array) -> tuple[float, Array]:
             lower, upper = self.bounds(centres)
-            return float(lower.max()), upper + (self.lipschitz + float(slope)) * np.linalg.norm(halves, axis=1)
+            return float(lower.max()), upper + (self.lipschitz + slope) * np.linalg.norm(halves, axis=1)
 
         centres, halves = box.mean(axis=1)[None], np.diff(box).T / 2
         proved, ceilings = assess(centres, halves)

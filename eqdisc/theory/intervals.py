@@ -92,7 +92,7 @@ def coefficient_intervals(
             corners = np.minimum(steps.before, steps.after) - margin, np.maximum(steps.before, steps.after) + margin
             box = {name: (corners[0][:, c], corners[1][:, c]) for c, name in enumerate(names)}
             size = np.maximum(-low, high)
-            slopes, bends = _derivative_bounds(library, box, (low, high) if sharp else (-size, size))
+            slopes, bends = derivative_bounds(library, box, (low, high) if sharp else (-size, size))
             slopes, bends = np.minimum(slopes, L), np.minimum(bends, M)
             local = np.minimum(np.linalg.norm(slopes, axis=1), L)
     return CoefficientIntervals(names, library, low, high, False)
@@ -104,7 +104,7 @@ def _term_values(library: Sequence[Expr], names: Sequence[str], points: Array) -
         return np.column_stack([np.broadcast_to(evaluate(term, columns), len(points)) for term in library])
 
 
-def _derivative_bounds(library: Sequence[Expr], box: dict[str, Interval], xi: Interval) -> tuple[Array, Array]:
+def derivative_bounds(library: Sequence[Expr], box: dict[str, Interval], xi: Interval) -> tuple[Array, Array]:
     """Bounds (box, state) on the norms of each component's gradient and Hessian, for coefficients within `xi`."""
 
     def largest(parts: list[Expr]) -> Array:

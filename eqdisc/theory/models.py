@@ -1,5 +1,6 @@
-"""Evaluate a model from anywhere, in the style of torchdiffeq or of solve_ivp, on arrays of points."""
+"""Evaluate a model from anywhere, in the style of torchdiffeq or of solve_ivp, and bound its slope."""
 
+import numbers
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +9,14 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
+from eqdisc.fields.base import Field
+from eqdisc.fields.network_field import NetworkField
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.theory.intervals import derivative_bounds
 
 Call = Callable[[float, Array], Array]
+
+_CELLS = 4096
 
 
 def autonomous(field: Any, samples: Array, times: Array) -> Callable[[Array], Array]:
@@ -35,6 +42,24 @@ def autonomous(field: Any, samples: Array, times: Array) -> Callable[[Array], Ar
         f"field(t, x) {failures[0]} for the data's {samples.shape[1]} states. "
         "A certificate needs a first-order field without inputs whose states are all measured."
     )
+
+
+def largest_slope(field: Any, box: Array) -> float:
+    """A Lipschitz constant on all of a `box` (dim, 2): proved for a fitted field, and else the field's own word."""
+    source = getattr(field, "source", None)
+    if isinstance(source, NetworkField) and source.stands_alone:
+        return source.lipschitz(source.signature.points(box.T))
+    if isinstance(source, SymbolicField):
+        dim, cuts = len(box), int(_CELLS ** (1 / len(box)))
+        places, side = np.indices([cuts] * dim).reshape(dim, -1), np.diff(box) / cuts
+        low = box[:, :1] + places * side
+        cells = dict(zip(source.signature.states, zip(low, low + side, strict=True), strict=True))
+        sides = list(source.equations(field.run).values())
+        return float(np.linalg.norm(derivative_bounds(sides, cells, (np.eye(dim), np.eye(dim)))[0], axis=1).max())
+    # What any other fitted field carries is its largest slope at the data, which bounds nothing.
+    if isinstance(source, Field) or not isinstance(getattr(field, "lipschitz", None), numbers.Real):
+        raise InputError("A bound over a region needs the model's Lipschitz constant there. Give model_lipschitz.")
+    return float(field.lipschitz)
 
 
 def _conventions(field: Any) -> list[Call]:

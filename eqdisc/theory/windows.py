@@ -71,7 +71,8 @@ class Windows:
         slope, slope_noise: s, the chord's velocity, (window, dim), and ν, the most that noise adds to it.
         mean, variance: m and σ², the mean position and the spread of the polyline through the samples.
         stray: p, a bound on the rms distance between that polyline and the true curve.
-        shift: A bound on the distance between their mean positions, which is less than p.
+        offset: For any ‖J‖ <= L, a bound on the noise in s plus J times the gap between their mean positions.
+            It is less than ν + L·p.
     """
 
     def __init__(self, steps: Steps, first: Indices, count: Indices):
@@ -92,7 +93,10 @@ class Windows:
         sag = steps.lipschitz * steps.speed() * h**2
         self.stray = eta + np.sqrt(self.total(h * sag**2 / 120) / self.duration)
         # The mean weighs x'' most in mid-step, where the speed is nearer to the chord's than V allows for.
-        self.shift = eta + self.total(h * sag * (1 - steps.lipschitz * h / 5) / 12) / self.duration
+        bow = self.total(h * sag * (1 - steps.lipschitz * h / 5) / 12) / self.duration
+        # The end samples' noise enters as (I/τ ± end·J)·w. By the parallelogram law it cannot be worst in both.
+        end, L = np.minimum(h[first], h[first + count - 1]) / (2 * self.duration), steps.lipschitz
+        self.offset = np.hypot(self.slope_noise, 2 * end * L * eta) + L * ((1 - 2 * end) * eta + bow)
 
     @classmethod
     def of(cls, steps: Steps, *, fine: bool = False) -> "Windows":
@@ -115,8 +119,8 @@ class Windows:
         return np.add.reduceat(values[self._members], self._offsets, axis=0)
 
     def floor(self, which: Indices, *, sharp: bool) -> Array:
-        """ν + L·p, or with `sharp` ν + L·shift: the part of a window's cost that is the same wherever it is used."""
-        return self.slope_noise[which] + self.steps.lipschitz * (self.shift if sharp else self.stray)[which]
+        """ν + L·p, or with `sharp` the `offset`: the part of a window's cost that is the same wherever it is used."""
+        return self.offset[which] if sharp else self.slope_noise[which] + self.steps.lipschitz * self.stray[which]
 
     def reach(self, z: Array, which: Indices) -> Array:
         """R: a bound on the rms distance from each point z (point, dim) to the curves of its windows (point, k)."""

@@ -1,9 +1,8 @@
-"""`result.simulate` beside PySINDy's, on the same equations, and the time that a report and a divergence take.
+"""`result.simulate` beside PySINDy's, on the same equations, and the time of stiff and diverging runs and of reports.
 
 python scripts/benchmarks/simulate.py
 
-PySINDy is given eqdisc's fitted coefficients, and the loosest tolerance at which it is as accurate as eqdisc;
-the search for it ends once one simulation takes 10 s.
+PySINDy is given eqdisc's fitted coefficients, and the loosest tolerance at which its solver is as accurate as eqdisc.
 """
 
 import time
@@ -30,6 +29,13 @@ SYSTEMS = {
     "van der Pol": ({"x": "v", "v": "2*(1 - x^2)*v - x"}, [0.5, 0], 30),
     "Lorenz": (LORENZ, [-8, 7, 27], 10),
     "Lorenz 96, 10 states": (RING, np.arange(10) % 7 - 2, 6),
+}
+ROBERTSON = {"a": "-0.04*a + 1e4*b*c", "b": "0.04*a - 1e4*b*c - 3e7*b^2", "c": "3e7*b^2"}
+OREGONATOR = {"x": "77.27*(y + x*(1 - 8.375e-6*x - y))", "y": "(z - (1 + x)*y)/77.27", "z": "0.161*(x - z)"}
+STIFF = {
+    "Robertson": (ROBERTSON, [1, 0, 0], np.r_[0, np.logspace(-5, 8, 200)]),
+    "van der Pol, μ = 1,000": ({"x": "v", "v": "1000*(1 - x^2)*v - x"}, [2, 0], np.linspace(0, 3000, 201)),
+    "Oregonator": (OREGONATOR, [1, 2, 3], np.linspace(0, 360, 201)),
 }
 
 
@@ -62,8 +68,11 @@ def compare(name, result, x0, t, u=None):
     model, rates = twin(result)
     between = None if u is None else interp1d(t, u, fill_value="extrapolate")
     exact = [np.array(x0, dtype=float)]
+
+    def side(s, x):
+        return rates(x if u is None else np.r_[x, between(s)])
+
     for span in pairwise(t):
-        side = lambda s, x: rates(x if u is None else np.r_[x, between(s)])  # noqa: E731
         exact.append(solve_ivp(side, span, exact[-1], "DOP853", rtol=1e-13, atol=1e-13).y[:, -1])
 
     def error(x):
@@ -72,11 +81,9 @@ def compare(name, result, x0, t, u=None):
     ours, our_time = timed(lambda: result.simulate(x0, t, None if u is None else {"u": u}).x)
     for tolerance in 10.0 ** -np.arange(7, 13.5, 0.5):
         options = {"method": "LSODA", "rtol": tolerance, "atol": tolerance / 100}
-        theirs, their_time = timed(
-            lambda o=options: model.simulate(np.array(x0, float), t, between, integrator_kws=o), 1
-        )
-        if error(theirs) <= error(ours) or their_time > 10:
+        if error(solve_ivp(side, t[[0, -1]], exact[0], t_eval=t, **options).y.T) <= error(ours):
             break
+    theirs, their_time = timed(lambda: model.simulate(exact[0], t, between, integrator_kws=options), 1)
     print(
         f"| {name} | {1e3 * our_time:.0f} ms | {error(ours):.0e} | {1e3 * their_time:.0f} ms | {error(theirs):.0e} "
         f"| {their_time / our_time:.0f} |",
@@ -90,7 +97,7 @@ def speed():
     for name, (equations, x0, duration) in SYSTEMS.items():
         t = np.linspace(0, duration, 1001)
         compare(name, eqdisc.fit(observe(equations, [x0], t, noise=0.01), model), x0, t)
-    t = np.linspace(0, 20, 201)
+    t = np.linspace(0, 10, 51)
     data = observe({"x": "v", "v": "-x - 0.3*v + sin(1.7*t)"}, [[1, 0]], t, noise=0.01)
     driven = eqdisc.Trajectories(t, data.x, data.names, inputs={"u": np.sin(1.7 * t)}, between="linear")
     compare("spring, interpolated input", eqdisc.fit(driven, eqdisc.Linear()), [1, 0], t, np.sin(1.7 * t))
@@ -107,6 +114,21 @@ def divergence():
         result = eqdisc.fit(observe(equations, [x0], np.linspace(0, duration, 200), noise=1e-3))
         run, seconds = timed(lambda r=result, x0=x0: r.simulate(x0, np.linspace(0, 1e4, 1001)), 1)
         print(f"| {name} | {run.diverged_at:.3g} | {seconds:.2f} s |", flush=True)
+
+
+def stiffness():
+    print("\n| Stiff system | Fastest rate × duration | CPU time | Error against Radau |\n" + "|---" * 4 + "|")
+    for name, (equations, x0, t) in STIFF.items():
+        # The constants are given, so the fit only has to make a result of them.
+        brief = observe(equations, [x0], np.linspace(0, 1e-3, 20), noise=0)
+        result = eqdisc.fit(brief, eqdisc.Formula(equations))
+        source = result.source
+        side = lambda _, x, f=source: f.rates(f.signature.points(x[None]))[0]  # noqa: E731
+        exact = solve_ivp(side, t[[0, -1]], x0, "Radau", t, rtol=1e-11, atol=1e-16).y.T
+        rate = np.abs(np.linalg.eigvals(source.jacobian(source.signature.points(exact))[1])).max()
+        run, seconds = timed(lambda r=result, x0=x0, t=t: r.simulate(x0, t))
+        error = (np.abs(run.x - exact).max(axis=0) / np.abs(exact).max(axis=0)).max()
+        print(f"| {name} | {rate * t[-1]:.0e} | {1e3 * seconds:.0f} ms | {error:.0e} |", flush=True)
 
 
 def reports():
@@ -127,5 +149,6 @@ def reports():
 
 if __name__ == "__main__":
     speed()
+    stiffness()
     divergence()
     reports()
