@@ -82,6 +82,14 @@ def test_starts_come_with_a_finer_copy_as_their_region(overrides, count):
     assert np.linalg.norm(starts[:, None] - region, axis=2).min(axis=1).max() < 1e-12
 
 
+def test_starts_too_many_for_a_finer_copy_are_still_used(monkeypatch):
+    monkeypatch.setattr("eqdisc.data.starts.MAX_STARTS", 300)
+
+    known = build.observations(settings())
+
+    assert len(known["data"]) == 17**2 and known["region"] is None
+
+
 def test_given_starts_are_used_as_they_are():
     known = build.observations(settings("starts=points", "starts.values=[[1,0],[0,2]]", "noise.level=0"))
 

@@ -94,13 +94,15 @@ def _instance(group: str, config: Any) -> Any:
 
 
 def _starts(config: Mapping[str, Any], dim: int) -> tuple[Array, Array | None]:
-    """The starts, and points that fill their region; None for given starts, whose region is the data's."""
+    """The starts, and points that fill their region; None stands for the region that the data cover."""
     given = dict(config)
     kind = given.pop("kind")
     options.check_among("starts.kind", [kind], _STARTS, "an initial-value set")
     function, finer = _STARTS[kind]
     fixed = {"dim": dim} if "dim" in inspect.signature(function).parameters else {}
     x0 = call(function, "starts", given, **fixed)
-    if not finer:
+    denser = given | {name: given[name] * k for name, k in finer.items()}
+    try:
+        return x0, call(function, "starts", denser, **fixed) if finer else None
+    except InputError:  # too many points
         return x0, None
-    return x0, call(function, "starts", given | {name: given[name] * k for name, k in finer.items()}, **fixed)
