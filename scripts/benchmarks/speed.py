@@ -2,7 +2,7 @@
 
 A Python call is timed in a process that has imported eqdisc and used it once; its memory includes that process's
 own, which the row "nothing" shows. A command is timed from start to end. To compare one core with two, run this under
-`taskset -c 0` too.
+`taskset -c 0` too. On a busy machine, --cpu counts processor time instead of the clock's.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 SPRING = {"x": "v", "v": "-x - 0.3*x^3"}
 FORMULA = {"x": "v", "v": "-k*x - c*x^3"}
 NOISE, LIPSCHITZ, STEP, RUN = 0.01, 8.0, 0.05, 200
+FIRST = "fit sindy, first after installing"
 
 
 def commands(rows):
@@ -26,6 +27,7 @@ def commands(rows):
         "--help": "--help",
         "a mistyped path": "fit nowhere.csv",
         **{f"fit {model}": f"fit data.csv model={model}" for model in ("sindy", "linear", "relu_mlp")},
+        FIRST: "fit data.csv",
         "fit formula": f"fit data.csv {equations}",
         "fit sindy, certified": f"fit data.csv lipschitz={LIPSCHITZ} noise_bound={1.01 * NOISE}",
         "simulate": f"simulate run --start x=1,v=0 --until {rows * STEP} --samples {rows}",
@@ -69,7 +71,7 @@ def calls(rows, one_run):
     }
 
 
-def measure_calls(rows, one_run):
+def measure_calls(rows, one_run, clock):
     """Each feature in a fork of this process, so that each has a peak of its own."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path.cwd()
@@ -81,9 +83,9 @@ def measure_calls(rows, one_run):
     for name, call in calls(rows, one_run).items():
         reader, writer = os.pipe()
         if not (child := os.fork()):
-            began = time.perf_counter()
+            began = clock()
             call()
-            os.write(writer, str(time.perf_counter() - began).encode())
+            os.write(writer, str(clock() - began).encode())
             os._exit(0)
         os.close(writer)
         peak = os.wait4(child, 0)[2].ru_maxrss
@@ -92,35 +94,38 @@ def measure_calls(rows, one_run):
     Path("calls.json").write_text(json.dumps(found))
 
 
-def measure_command(line, folder):
-    began = time.perf_counter()
+def measure_command(line, folder, *, first, cpu):
+    environment = os.environ | ({"NUMBA_CACHE_DIR": f"{folder}/kernels"} if first else {})
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([sys.executable, "-m", "eqdisc", *shlex.split(line)], cwd=folder, **quiet)
+    began = time.perf_counter()
+    child = subprocess.Popen([sys.executable, "-m", "eqdisc", *shlex.split(line)], cwd=folder, env=environment, **quiet)
     _, status, usage = os.wait4(child.pid, 0)
     if bool(status) != ("nowhere" in line):
         sys.exit(f"`eqdisc {line}` ended with status {os.waitstatus_to_exitcode(status)}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime if cpu else time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[200, 2_000, 20_000])
     parser.add_argument("--one-run", action="store_true", help=f"one long record, not runs of {RUN} samples")
+    parser.add_argument("--cpu", action="store_true", help="processor time, summed over the cores")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
-        return measure_calls(options.rows[0], options.one_run)
+        return measure_calls(options.rows[0], options.one_run, time.process_time if options.cpu else time.perf_counter)
 
     # This process stays small, because a child's peak starts from its parent's.
     table = {}
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as folder:
             worker = [sys.executable, Path(__file__).resolve(), "--worker", f"--rows={rows}"]
-            subprocess.run(worker + ["--one-run"] * options.one_run, cwd=folder, check=True)
+            subprocess.run(worker + ["--one-run"] * options.one_run + ["--cpu"] * options.cpu, cwd=folder, check=True)
             for name, cell in json.loads(Path(folder, "calls.json").read_text()).items():
                 table.setdefault(("Python", name), []).append(cell)
             for name, line in commands(rows).items():
-                table.setdefault(("command", name), []).append(measure_command(line, folder))
+                cell = measure_command(line, folder, first=name == FIRST, cpu=options.cpu)
+                table.setdefault(("command", name), []).append(cell)
 
     print("| Through | Feature |", *(f"{rows:,} rows |" for rows in options.rows), "Time, last step |")
     print("|---" * (len(options.rows) + 3) + "|")
