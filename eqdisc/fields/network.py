@@ -57,6 +57,5 @@ class ReluMLP(Model):
         box = np.array([read.min(axis=0) - margin, read.max(axis=0) + margin])
         frame = Frame(columns, read.mean(axis=0), spread, box, rates[-outputs:])
         inner, outer = np.zeros((len(columns) + 1, 0)), np.zeros((outputs, len(columns) + 1))
-        return NetworkField(known, frame, self.activation, inner, outer).widened(
-            self.width or 6 + 2 * len(columns), z, rng
-        )
+        field = NetworkField(known, frame, self.activation, inner, outer)
+        return field.widened(self.width or field.usual_width, z, rng)

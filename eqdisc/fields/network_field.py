@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _CHUNK = 1 << 15  # numbers in one temporary, so that it stays in cache
+_RIDGE = 1e-8
 _QUICK, _THOROUGH = 3e7, 4e9  # operations spent on a Lipschitz bound: to report it, and to hold the field to it
 
 
@@ -65,22 +66,36 @@ class NetworkField(Field):
         self.parameters = np.r_[known.parameters, inner.ravel(), outer.ravel()]
         self.driven = slice(self.signature.dim - len(outer), None)
 
-    def _split(self, parameters: Any) -> tuple[Any, Any, Any]:
+    def split(self, parameters: Any) -> tuple[Any, Any, Any]:
+        """Those of `known`, of `inner` and of `outer`."""
         a, b = len(self.known.parameters), -self.outer.size
         return parameters[:a], parameters[a:b].reshape(self.inner.shape), parameters[b:].reshape(self.outer.shape)
 
     def with_parameters(self, parameters: Array) -> Self:
-        known, inner, outer = self._split(parameters)
+        known, inner, outer = self.split(parameters)
         return type(self)(self.known.with_parameters(known), self.frame, self.activation, inner, outer)
 
     def with_layers(self, inner: Array, outer: Array, activation: str | None = None) -> Self:
         return type(self)(self.known, self.frame, activation or self.activation, inner, outer)
 
     def moved(self, step: Array) -> Self:
-        known, inner, outer = self._split(step)
+        known, inner, outer = self.split(step)
         limits = self.known.step_limits()
         known = self.known.moved(known if limits is None else np.clip(known, *limits))
         return type(self)(known, self.frame, self.activation, self.inner + inner, self.outer + outer)
+
+    def straight(self, step: Array, z: Array) -> Self:
+        """The field after a step, with the output layer corrected so that its change at the points `z` is linear.
+
+        Good networks lie along curved valleys in their weights, which this lets long steps follow.
+        """
+        moved, xi, unit = self.moved(step), self.standardised(z), ACTIVATIONS[self.activation]
+        (old, slope), new = unit(xi @ self.inner, True), unit(xi @ moved.inner, False)[0]
+        promised = (slope * (xi @ (moved.inner - self.inner))) @ self.outer[:, : self.width].T
+        features, bend = np.c_[new, xi], (new - old) @ moved.outer[:, : self.width].T - promised
+        gram = features.T @ features
+        ridge = _RIDGE * len(z) + 1e-12 * gram.diagonal()
+        return moved.with_layers(moved.inner, moved.outer - np.linalg.solve(gram + np.diag(ridge), features.T @ bend).T)
 
     def clipped(self) -> Self:
         return self if self.known.step_limits() is None else self.moved(np.zeros_like(self.parameters))
@@ -142,7 +157,7 @@ class NetworkField(Field):
     def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
         import torch
 
-        frame, (known, inner, outer) = self.frame, self._split(parameters)
+        frame, (known, inner, outer) = self.frame, self.split(parameters)
         read = z[..., frame.columns.tolist()]
         if self.bound is not None:
             read = read.clamp(*z.new_tensor(frame.box))
@@ -156,6 +171,11 @@ class NetworkField(Field):
 
     def reads(self, name: str) -> bool:
         return self.signature.variables.index(name) in self.frame.columns or self.known.reads(name)
+
+    @property
+    def usual_width(self) -> int:
+        """Enough units for a product of two variables in each equation, and a few more."""
+        return 6 + 2 * len(self.frame.columns)
 
     def widened(self, width: int, z: Array, rng: np.random.Generator) -> Self:
         """The same function with more units, each bending at one of the points `z`."""
@@ -174,10 +194,10 @@ class NetworkField(Field):
         frame, dim = self.frame, self.signature.dim
         inner = self.inner[:-1] / frame.spread[:, None]
         outer = self.outer * frame.gain[:, None]
+        bias, bypass = self.inner[-1] - frame.centre @ inner, outer[:, self.width :][:, :dim] / frame.spread[:dim]
         return largest_slope(
-            inner, self.inner[-1] - frame.centre @ inner, outer[:, : self.width],
-            outer[:, self.width : self.width + dim] / frame.spread[:dim], self.activation, box, effort=effort, goal=goal,
-        )  # fmt: skip
+            inner, bias, outer[:, : self.width], bypass, self.activation, box, effort=effort, goal=goal
+        )
 
     @property
     def stands_alone(self) -> bool:

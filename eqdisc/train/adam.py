@@ -69,11 +69,11 @@ class _AdamRun(Run):
     movable: Tensor
 
     def __init__(self, task: Task, recipe: Adam):
-        super().__init__()
-        self.task, self.recipe, self.done = task, recipe, 0
+        super().__init__(task)
+        self.recipe, self.done = recipe, 0
         if model := network_stages.network_of(task):
             model = replace(model, width=model.width or _WIDTH)
-            self.first, self.library = Snapshot(*network_stages.untrained(task, model, whole=True)), None
+            self.first, self.library = network_stages.untrained(task, model, len(task.samples)), None
         else:
             self.first, self.library = stages.first_snapshot(task)
         problem, field, x = self.first

@@ -31,22 +31,24 @@ class Fence:
         i, k = np.nonzero(slopes > (np.inf if lipschitz is None else lipschitz))
         weight = _STIFFNESS / (lipschitz or slopes.max() or 1)
         nudge = _NUDGE * field.frame.spread[:dim].min()
-        points, transfer = np.repeat(self.z[np.r_[i, -1], None], 2, axis=1), np.zeros((len(i) + 1, 2, 1, dim))
-        points[:-1, :, :dim] += nudge * right[i, k][:, None] * [[1], [-1]]
-        transfer[:-1, :, 0, field.driven] = weight / (2 * nudge) * left[i, :, k][:, None] * [[1], [-1]]
-        excess = np.r_[weight * (slopes[i, k] - (lipschitz or 0)), 0.0]
-        if offset is not None and (size := np.linalg.norm(rates[-1, field.driven])) > offset:
-            weight = 10 * _STIFFNESS / np.linalg.norm(field.frame.gain)
-            excess[-1], transfer[-1, 0, 0, field.driven] = (
-                weight * (size - offset),
-                weight * rates[-1, field.driven] / size,
-            )
-        return excess, points, transfer
+        points, transfer = np.repeat(self.z[i, None], 2, axis=1), np.zeros((len(i), 2, 1, dim))
+        points[..., :dim] += nudge * right[i, k][:, None] * [[1], [-1]]
+        transfer[:, :, 0, field.driven] = weight / (2 * nudge) * left[i, :, k][:, None] * [[1], [-1]]
+        excess, size = weight * (slopes[i, k] - (lipschitz or 0)), np.linalg.norm(rates[-1, field.driven])
+        if offset is None or (size <= offset and offset > 0):
+            return excess, points, transfer
+        # One row for each output, since the norm has a corner at 0.
+        weight = 10 * _STIFFNESS / np.linalg.norm(field.frame.gain)
+        rows = np.tile(weight / 2 * np.eye(dim)[field.driven, None, None], (1, 2, 1, 1))
+        beyond = weight * rates[-1, field.driven] * (1 - offset / (size or 1))
+        return np.r_[excess, beyond], np.r_[points, np.tile(self.z[-1], (len(rows), 2, 1))], np.r_[transfer, rows]
 
     def cost(self, field: NetworkField) -> float:
         return float(np.sum(self._excess(field)[0] ** 2))
 
-    def normal_equations(self, field: NetworkField) -> tuple[Array, Array]:
+    def normal_equations(self, field: NetworkField) -> tuple[Array | float, Array | float]:
         excess, points, transfer = self._excess(field)
+        if not len(excess):
+            return 0.0, 0.0
         rows = field.sensitivity(points, transfer)[:, 0]
         return -rows.T @ excess, rows.T @ rows

@@ -1,12 +1,16 @@
-"""The default recipe for a network: rounds of Gauss-Newton, with more units and more data as long as they pay."""
+"""The default recipe for a network, in rounds. Each adds units or data as long as they pay, and names the next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import torch
 
 from eqdisc.data.noise import Noise
 from eqdisc.data.trajectories import Array
-from eqdisc.errors import FitError
+from eqdisc.errors import FitError, InputError
+from eqdisc.fields.base import Field
 from eqdisc.fields.formula import Formula
 from eqdisc.fields.network import ReluMLP
 from eqdisc.fields.network_field import NetworkField
@@ -15,18 +19,24 @@ from eqdisc.train import residuals, stages
 from eqdisc.train.assessment import covered
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.network_class import Fence
-from eqdisc.train.network_newton import Estimate, Posterior, descend, first_precision
+from eqdisc.train.network_newton import MOST_WEIGHTS, Estimate, Posterior, descend
+from eqdisc.train.network_prior import first_precision
+from eqdisc.train.network_projection import MOST_HIDDEN_WEIGHTS, Regression, converge
+from eqdisc.train.network_stretches import Stretched, refined, stretched
+from eqdisc.train.network_weak import Moments
+from eqdisc.train.network_wide import improved
 from eqdisc.train.problem import Problem
+from eqdisc.train.recipe import Snapshot
 from eqdisc.train.task import Task
 
-MOST_WEIGHTS = 2500  # for which the normal equations are formed
-MOST_RELUS = 2048
 _LOOSE, _MIDDLE, _FIRM = 3.0, 0.3, 0.01  # slacks
-_FIRST_SAMPLES, _STRETCH = 1200, 100
+_FIRST_SAMPLES, _STRETCH = 5000, 100
 _MESH_TOLERANCE = 0.2  # of a noise deviation, in each interval
-_STEPS, _ROUNDS = 10, 30
+_STEPS, _ROUNDS = 10, 60
 _BUSY = 1.3  # weights in use for each unit, below which more units would add nothing
-_EFFORT = 1e12  # multiplications, after which the network stops growing
+_EXPLAINED = 4.0  # times the noise's variance: what the weak form leaves of a network that is wide enough
+_EFFORT = 2e11  # multiplications in one round, about
+_RELUS, _RELUS_BY_UNIT = 2048, 48  # the most in all, unless that leaves fewer for each softplus unit
 
 
 @dataclass(frozen=True)
@@ -34,17 +44,33 @@ class Growth:
     """Where training stands.
 
     Attributes:
+        phase: The method of `Rounds` that comes next; empty at the end.
         size: About how many samples are in use.
-        effort: The multiplications spent so far.
-        finished: Whether neither more units nor more data are to come.
+        damping: Of the next step.
+        variance: Of each output's rows in the weak form.
+        used: How many of the weights the data determine.
+        settled: Whether the width is known to suit these samples.
+        power: The exponent of the last loss.
     """
 
-    estimate: Estimate
+    snapshot: Snapshot
+    precision: Array
+    variance: Array
+    phase: str
     size: int
+    damping: float = 1.0
+    used: float = 0.0
     rounds: int = 0
-    effort: float = 0.0
-    growing: bool = True
-    finished: bool = False
+    settled: bool = False
+    power: float = 2.0
+
+    @property
+    def field(self) -> NetworkField:
+        assert isinstance(self.snapshot.field, NetworkField)
+        return self.snapshot.field
+
+    def holding(self, field: Field) -> "Growth":
+        return replace(self, snapshot=self.snapshot._replace(field=field))
 
 
 def network_of(task: Task) -> ReluMLP | None:
@@ -56,9 +82,9 @@ def network_of(task: Task) -> ReluMLP | None:
 def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
     """The first problem on about `size` samples, and its nodes. Stretches join in a fixed, random order."""
     samples, outline = task.samples, task.smoothed
-    problem, x = task.problem(outline, Mesh.even(samples, 1) if size >= len(samples) else _plain(task), scale, _MIDDLE)
     if size >= len(samples):
-        return problem, x
+        return task.problem(outline, Mesh.even(samples), scale, _MIDDLE)
+    problem, x = task.problem(outline, Mesh(samples, np.ones(len(samples) - 1, dtype=int)), scale, _MIDDLE)
     place = np.arange(len(samples)) - np.maximum.accumulate(np.where(samples.first, np.arange(len(samples)), 0))
     stretch = np.cumsum(place % _STRETCH == 0) - 1
     order = np.random.default_rng(task.seed).permutation(stretch[-1] + 1)
@@ -69,106 +95,189 @@ def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
     return replace(problem, mesh=mesh, noise=noise, pinned=problem.pinned[keep]), x
 
 
-def _plain(task: Task) -> Mesh:
-    return Mesh(task.samples, np.ones(len(task.samples) - 1, dtype=int))
-
-
-def _enough(task: Task, wanted: float) -> int:
-    """`wanted` samples, or all of them if that is not many more."""
-    return len(task.samples) if 1.6 * wanted >= len(task.samples) else int(wanted)
-
-
-def _first_size(field: NetworkField) -> float:
-    return max(_FIRST_SAMPLES, 10 * len(field.parameters) / field.signature.dim)
-
-
-def _posterior(task: Task, estimate: Estimate) -> Posterior:
-    stated = task.stated
-    held = estimate.field.stands_alone and (stated.lipschitz is not None or stated.offset is not None)
-    return Posterior(estimate, Fence(estimate.field, stated) if held else None)
-
-
-def untrained(task: Task, model: ReluMLP, *, whole: bool) -> tuple[Problem, NetworkField, Array]:
-    """A network that is zero so far, on the `whole` data or a first share. A formula beside it is fitted alone first."""
+def untrained(task: Task, model: ReluMLP, size: int) -> Snapshot:
+    """A network that is zero so far, on about `size` samples. A formula beside it is first fitted alone, to all."""
     region, rng = task.region(task.smoothed), np.random.default_rng(task.seed)
     if isinstance(task.model, ReluMLP):
         field, typical = next(model.starts(region, rng))
-        assert isinstance(field, NetworkField)
-        problem, x = sample(task, len(task.samples) if whole else _enough(task, _first_size(field)), typical)
-        return problem, field, x
+        problem, x = sample(task, size, typical)
+        return Snapshot(problem, field, x)
     snapshot = stages.first_snapshot(task)[0]
     z, known = covered(snapshot), snapshot.field
     assert isinstance(known, SymbolicField)
     rates = np.fmax(region.rates, replace(region, points=z, velocities=known.rates(z)).rates)
-    return snapshot.problem, model.beside(known, z, rates, rng), snapshot.x
+    return snapshot._replace(field=model.beside(known, z, rates, rng))
 
 
-def start(task: Task, model: ReluMLP) -> Growth:
-    """Regress the steps of the smoothed curves on the network."""
-    problem, field, x = untrained(task, model, whole=False)
-    size = len(task.samples) if problem.mesh.samples.whole else _enough(task, _first_size(field))
-    if field.activation == "relu":
-        field = field.with_layers(field.inner, field.outer, "softplus")
-    estimate = Estimate(replace(problem, slack=_LOOSE), field, x, first_precision(field))
-    return Growth(descend(_posterior(task, estimate), _STEPS).estimate, size)
-
-
-def _retuned(task: Task, estimate: Estimate) -> Posterior:
-    """With the noise, the mesh and the slack that suit the field as it now is."""
-    problem = residuals.renoised(estimate.fit) if task.weighted else estimate.problem
-    problem, x = problem.refined(estimate.field, estimate.x, _MESH_TOLERANCE)
-    best = _posterior(task, replace(estimate, problem=problem, x=x))
-    for slack in (problem.slack / 5, problem.slack * 3):
-        if _FIRM / 3 < slack <= _LOOSE:
-            other = _posterior(task, replace(best.estimate, problem=replace(problem, slack=slack)))
-            if other.promised_score() < best.promised_score() + (2 if slack < problem.slack else -2):
-                return other
-    return best
-
-
-def grow(task: Task, model: ReluMLP, growth: Growth) -> Growth:
-    """One round: add units or data, and fit."""
-    estimate, size, whole = growth.estimate, growth.size, growth.size >= len(task.samples)
-    field, rng = estimate.field, np.random.default_rng([task.seed, growth.rounds])
-    if not growth.growing:
-        size = _enough(task, 5 * size)
-        problem, x = sample(task, size, estimate.problem.scale)
-        problem, x = replace(problem, slack=max(estimate.problem.slack, 0.1)).refined(field, x, _MESH_TOLERANCE)
-        estimate, whole = replace(estimate, problem=problem, x=x).settled(), size >= len(task.samples)
-    before = _retuned(task, estimate)
-    estimate, widened = before.estimate, before
-    affordable = growth.effort + _STEPS * estimate.problem.rows * len(field.parameters) ** 2 < _EFFORT
-    per_unit = len(field.inner) + len(field.outer)
-    more = min(max(field.width // 3, 4), (MOST_WEIGHTS - len(field.parameters)) // per_unit)
-    busy = before.used.sum() > _BUSY * field.width
-    if growth.growing and growth.rounds and busy and affordable and model.width is None and more > 0:
-        wider = field.widened(field.width + more, estimate.fit.step.points[:, 0], rng)
-        widened = _posterior(task, replace(estimate, field=wider, damping=max(estimate.damping, 10.0)))
-    after = descend(widened, _STEPS if affordable else 2)
-    if after.score > before.score and widened is not before:
-        after = before
-    used, rows = after.used.sum(), after.estimate.problem.rows
-    paid = before.score - after.score > 2 + 0.25 * used or estimate.problem.slack < growth.estimate.problem.slack
-    growing = (paid or not growth.growing) and affordable and growth.rounds < _ROUNDS and (whole or rows > 12 * used)
-    effort = growth.effort + _STEPS * rows * len(after.used) ** 2 / 2
-    return Growth(after.estimate, size, growth.rounds + 1, effort, bool(growing), whole and not growing)
-
-
-def rectified(task: Task, estimate: Estimate) -> NetworkField:
-    """The ReLU network that differs from the fitted one by much less than that one's own uncertainty."""
-    field, points = estimate.field, estimate.fit.step.points
-    z = points[np.linspace(0, len(points) - 1, 200).astype(int), :1]
-    slopes = field.sensitivity(z, np.tile(np.eye(field.signature.dim)[field.driven], (len(z), 1, 1, 1)))
-    slopes[..., : len(field.known.parameters)] *= field.stands_alone
-    doubt = np.sqrt(((slopes @ Posterior(estimate).root.T) ** 2).sum(axis=2).mean(axis=0))
-    return field.rectified(np.clip(0.2 * doubt, 1e-5 * field.frame.gain, 2e-3 * field.frame.gain), MOST_RELUS)
-
-
-def finish(task: Task, model: ReluMLP, growth: Growth, power: float | None) -> tuple[Growth, float]:
-    """The network in the form and the class that were asked for, and the exponent of its last loss."""
-    estimate = growth.estimate
-    field = rectified(task, estimate) if model.activation != estimate.field.activation else estimate.field
-    estimate = replace(estimate, field=field.within(task.stated.lipschitz, task.stated.offset))
-    if estimate.rss == np.inf:
+def fitted(problem: Problem, field: Field, x: Array) -> Stretched:
+    fit = stretched(problem, field, x)
+    if fit is None:
         raise FitError("The trained network is not finite on the data. Try another seed.")
-    return replace(growth, estimate=estimate.settled()), 2.0
+    return fit
+
+
+class Rounds:
+    """The rounds of training, each of which maps a `Growth` to the next.
+
+    Args:
+        power: The exponent p of the last stage, if the residuals are not to choose it.
+    """
+
+    def __init__(self, task: Task, model: ReluMLP, power: float | None):
+        self.task, self.model, self.power = task, model, power
+        self.device = torch.device("cpu")
+        self._asked = untrained(task, model, self._enough(_FIRST_SAMPLES))
+        assert isinstance(self._asked.field, NetworkField)
+        self._blank = self._asked.field
+        self._widest = max(MOST_HIDDEN_WEIGHTS // len(self._blank.inner), 1)
+
+    @cached_property
+    def _moments(self) -> Moments | None:
+        return Moments.of(self.task, self._blank)
+
+    def first(self) -> Growth:
+        problem, field, moments = self._asked.problem, self._blank, self._moments
+        if moments is None and len(field.parameters) > MOST_WEIGHTS:
+            raise InputError(
+                f"With a hidden state, the default training takes at most {MOST_WEIGHTS:,} weights, and this network "
+                f"has {len(field.parameters):,}. Lower its width, or use training=adam."
+            )
+        width = field.width if field.width <= self._widest else min(field.usual_width, self._widest)
+        activation = "softplus" if field.activation == "relu" else field.activation
+        field = field.with_layers(field.inner[:, :width], field.outer[:, field.width - width :], activation)
+        variance = 1e-3 * (moments.target**2).mean(axis=0) + moments.noise if moments else np.zeros(0)
+        size = len(self.task.samples) if problem.mesh.samples.whole else self._enough(_FIRST_SAMPLES)
+        snapshot = Snapshot(replace(problem, slack=_LOOSE), field, self._asked.x)
+        return Growth(snapshot, first_precision(field), variance, "regress" if moments else "shoot", size)
+
+    def after(self, growth: Growth) -> Growth:
+        step: Callable[[Growth], Growth] = getattr(self, growth.phase)
+        return replace(step(growth), rounds=growth.rounds + 1)
+
+    def _enough(self, wanted: float) -> int:
+        """`wanted` samples, or all of them if that is not many more."""
+        return len(self.task.samples) if 1.6 * wanted >= len(self.task.samples) else int(wanted)
+
+    def _wider(self, growth: Growth, z: Array, most: int) -> NetworkField | None:
+        """The network with a third more units, if the width is open and the units that it has are busy."""
+        field = growth.field
+        width = min(field.width + max(field.width // 3, 4), most)
+        if (self.model.width or np.inf) <= field.width or width <= field.width or growth.used < _BUSY * field.width:
+            return None
+        return field.widened(width, z, np.random.default_rng([self.task.seed, growth.rounds]))
+
+    def _regressed(self, growth: Growth, field: NetworkField) -> tuple[Growth, float, bool]:
+        assert self._moments
+        start = Regression(self._moments, field, growth.precision, growth.variance, growth.damping)
+        cost = field.inner.size**2 * (self._moments.rows + field.outer.size + field.inner.size)
+        best, done = converge(start, int(np.clip(_EFFORT / cost, 4, 60)))
+        growth = replace(growth.holding(best.field), precision=best.precision, variance=best.variance)
+        return replace(growth, damping=float(best.damping), used=float(best.used.sum())), best.score, done
+
+    def regress(self, growth: Growth) -> Growth:
+        """Fit the weak form."""
+        growth, _, done = self._regressed(growth, growth.field)
+        return replace(growth, phase="widen" if done or growth.rounds > _ROUNDS / 4 else "regress")
+
+    def widen(self, growth: Growth) -> Growth:
+        """Fit the weak form with more units, and keep them if they pay."""
+        moments = self._moments
+        assert moments
+        field = self._wider(growth, np.vstack(moments.points), self._widest)
+        if field and growth.rounds < _ROUNDS / 2 and (growth.variance > 1.1 * moments.noise).any():
+            lead = Regression(moments, growth.field, growth.precision, growth.variance, 1.0).score
+            wider, score, done = self._regressed(replace(growth, damping=1.0), field)
+            if score < lead - 10 - 0.1 * wider.used:
+                return replace(wider, phase="widen" if done else "regress")
+        explained = bool((growth.variance < _EXPLAINED * moments.noise).all())
+        problem = replace(growth.snapshot.problem, slack=_FIRM if explained else _MIDDLE)
+        growth = replace(growth, snapshot=growth.snapshot._replace(problem=problem), damping=1.0, settled=explained)
+        return replace(growth, phase="shoot" if len(growth.field.parameters) <= MOST_WEIGHTS else "finish")
+
+    def _posterior(self, growth: Growth, fit: Stretched) -> Posterior:
+        stated, field = self.task.stated, growth.field
+        held = field.stands_alone and (stated.lipschitz is not None or stated.offset is not None)
+        return Posterior(Estimate(fit, growth.precision, growth.damping), Fence(field, stated) if held else None)
+
+    def _retuned(self, growth: Growth) -> Posterior:
+        """With the noise, the mesh and the slack that suit the field as it now is."""
+        field, fit = growth.field, fitted(*growth.snapshot).settled()
+        problem = residuals.renoised(fit) if self.task.weighted else fit.problem
+        problem, x = refined(problem, field, fit.x, _MESH_TOLERANCE)
+        best = self._posterior(growth, fitted(problem, field, x))
+        for slack in (problem.slack / 5, *[problem.slack * 3] * residuals.is_structured(best.estimate.fit)):
+            if _FIRM / 3 < slack <= _LOOSE and (other := stretched(replace(problem, slack=slack), field, x)):
+                rival = self._posterior(growth, other)
+                if rival.promised_score() < best.promised_score() + (2 if slack < problem.slack else -2):
+                    return rival
+        return best
+
+    def shoot(self, growth: Growth) -> Growth:
+        """Fit the shooting problem, with more units if they may be needed."""
+        before = start = self._retuned(growth)
+        problem, field, x = before.estimate.fit.problem, growth.field, before.estimate.fit.x
+        steps = int(
+            np.clip(_EFFORT / (problem.rows * len(field.parameters) * (len(field.parameters) + 500)), 1, _STEPS)
+        )
+        room = (MOST_WEIGHTS - len(field.parameters)) // (len(field.inner) + len(field.outer))
+        tighter = problem.slack < growth.snapshot.problem.slack
+        if not (growth.settled or tighter) and steps == _STEPS:
+            wider = self._wider(replace(growth, used=before.used.sum()), before.estimate.points, field.width + room)
+            start = self._posterior(growth, fitted(problem, wider, x)) if wider else before
+        after = descend(start, steps, patience=1 if growth.settled and not start.fence else 2)
+        gain, used = before.score - after.score, float(after.used.sum())
+        if start is not before and gain < 2 + 0.1 * used:
+            after = descend(before, steps)
+        estimate, whole = after.estimate, growth.size >= len(self.task.samples)
+        # Where no model is exact, every small gain is significant, so a gain must also be worth having.
+        paid = gain > 2 + used + 0.02 * problem.rows * residuals.is_structured(estimate.fit)
+        again = (paid or tighter) and growth.rounds < _ROUNDS and (whole or problem.rows > 12 * used)
+        return replace(
+            growth,
+            snapshot=Snapshot(problem, estimate.field, estimate.fit.x),
+            precision=estimate.precision,
+            damping=float(estimate.damping),
+            used=float(after.used.sum()),
+            phase="shoot" if again else "finish" if whole else "extend",
+        )
+
+    def _on(self, growth: Growth, size: int) -> Growth:
+        old = growth.snapshot.problem
+        problem, x = sample(self.task, size, old.scale)
+        problem, x = refined(replace(problem, slack=old.slack), growth.field, x, _MESH_TOLERANCE)
+        return replace(growth, snapshot=Snapshot(problem, growth.field, x), size=size)
+
+    def extend(self, growth: Growth) -> Growth:
+        """Take in more of the data."""
+        return self.shoot(replace(self._on(growth, self._enough(8 * growth.size)), settled=False))
+
+    def finish(self, growth: Growth) -> Growth:
+        """Give the network the form and the size that were asked for."""
+        if growth.size < len(self.task.samples):
+            growth = self._on(growth, len(self.task.samples))
+        field, wanted = growth.field, self._blank.width if self._blank.width > self._widest else 0
+        if self.model.activation != field.activation:
+            most = wanted - 2 * field.width if wanted > 3 * field.width else max(_RELUS, _RELUS_BY_UNIT * field.width)
+            field = field.rectified(self._tolerance(growth), most)
+        if not wanted:
+            return self.close(growth.holding(field))
+        rng, z = np.random.default_rng([self.task.seed, growth.rounds]), covered(growth.snapshot)
+        return replace(growth.holding(field.widened(max(wanted, field.width), z, rng)), phase="spread")
+
+    def _tolerance(self, growth: Growth) -> Array:
+        """An error in each output that is small beside the fitted network's own."""
+        field = growth.field
+        fit = next(fitted(*growth.snapshot).parts(free=False))[0]
+        information = (fit.whiten(np.ascontiguousarray(fit.step.transfer.sum(axis=1)[..., field.driven])) ** 2).mean(0)
+        doubt = np.sqrt(growth.used / len(field.outer) / (information * growth.snapshot.problem.rows + 1e-300))
+        return np.clip(0.3 * doubt, 1e-5 * field.frame.gain, 2e-3 * field.frame.gain)
+
+    def spread(self, growth: Growth) -> Growth:
+        """Train all the units of a very wide network."""
+        assert self._moments
+        field, gain = improved(self._moments, growth.field, self.device)
+        return growth.holding(field) if gain > 0.02 and growth.rounds < _ROUNDS else self.close(growth.holding(field))
+
+    def close(self, growth: Growth) -> Growth:
+        """Hold the network to its class."""
+        return replace(growth.holding(self.task.constrain(growth.field)), phase="")

@@ -63,6 +63,10 @@ class Run(nn.Module, ABC):
     stage: str = "start"
     share: float = 0.0
 
+    def __init__(self, task: Task):
+        super().__init__()
+        self.task = task
+
     @abstractmethod
     def optimizer(self) -> Optimizer: ...
 
@@ -97,8 +101,8 @@ class SolvedRun(Run):
         anchor: The one parameter that an optimiser must have. Lightning moves it to the device.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, task: Task):
+        super().__init__(task)
         self.anchor = nn.Parameter(torch.zeros(1))
 
     @abstractmethod

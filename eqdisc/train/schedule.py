@@ -26,13 +26,14 @@ class Shooting(Recipe):
             options.check_number("p", self.p, 2)
 
     def begin(self, task: Task) -> Run:
-        return NetworkRun(task, self.p) if network_stages.network_of(task) else _ShootingRun(task, self)
+        network = network_stages.network_of(task)
+        return NetworkRun(task, network, self.p) if network else _ShootingRun(task, self)
 
 
 class _ShootingRun(SolvedRun):
     def __init__(self, task: Task, recipe: Shooting):
-        super().__init__()
-        self.task, self.steps = task, stages.steps(task, recipe.p)
+        super().__init__(task)
+        self.steps = stages.steps(task, recipe.p)
         self.done, self.progress = 0, Progress()
 
     def advance(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field
 from eqdisc.solve.rollout import Rollout, roll_out
@@ -32,8 +33,8 @@ class Windows:
         self.problem = problem
         first = np.flatnonzero(cuts | samples.first)
         last = np.r_[first[1:], len(samples)] - 1
-        self.rows, self.padding = _padded(first, last)
-        self.nodes, ended = _padded(mesh.at_samples[first], mesh.at_samples[last])
+        self.rows, self.padding = padded(first, last)
+        self.nodes, ended = padded(mesh.at_samples[first], mesh.at_samples[last])
         self.steps = np.minimum(self.nodes[:, :-1], len(mesh.h) - 1)
         self.h = mesh.h[self.steps] * ~ended[:, 1:]
         self.y = np.where(self.padding[:, :, None], np.nan, samples.y[self.rows])
@@ -43,11 +44,7 @@ class Windows:
     @classmethod
     def short(cls, problem: Problem, length: int = SHORT) -> "Windows":
         """Each run cut into equal windows of at most `length` samples."""
-        first = np.flatnonzero(problem.mesh.samples.first)
-        lengths = np.diff(np.r_[first, len(problem.mesh.samples)])
-        place = np.arange(lengths.sum()) - np.repeat(first, lengths)
-        window = place * np.repeat(-(-lengths // length), lengths) // np.repeat(lengths, lengths)
-        return cls(problem, np.diff(window, prepend=0) > 0)
+        return cls(problem, even_cuts(problem.mesh.samples, length))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,6 +85,16 @@ class Windows:
         return joined
 
 
-def _padded(first: Array, last: Array) -> tuple[Array, Array]:
+def even_cuts(samples: Samples, length: int) -> Array:
+    """Whether a window starts at each sample, if each run is cut into equal ones of at most `length` samples."""
+    first = np.flatnonzero(samples.first)
+    lengths = np.diff(np.r_[first, len(samples)])
+    place = np.arange(lengths.sum()) - np.repeat(first, lengths)
+    window = place * np.repeat(-(-lengths // length), lengths) // np.repeat(lengths, lengths)
+    return samples.first | (np.diff(window, prepend=0) > 0)
+
+
+def padded(first: Array, last: Array) -> tuple[Array, Array]:
+    """The places from each `first` to its `last`, which is repeated to one length, and which of them are repeats."""
     places = first[:, None] + np.arange(max((last - first).max(), 1) + 1)
     return np.minimum(places, last[:, None]), places > last[:, None]

@@ -1,0 +1,94 @@
+"""A linearisation that is taken one stretch of the data at a time, so that its memory grows only with the samples."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field
+from eqdisc.train.mesh import Mesh
+from eqdisc.train.problem import DivergedError, Linearisation, Problem
+
+_VALUES = 16_000  # nodes times states in one stretch
+_MOST_REFINED = 1_000_000  # nodes times states, beyond which the mesh stays as it is
+
+
+def stretches(problem: Problem) -> Iterator[tuple[Problem, slice]]:
+    """Parts of the problem, each with its nodes. A part ends with a run where it can; if not, the next starts free."""
+    mesh, samples, noise = problem.mesh, problem.mesh.samples, problem.noise
+    count = min(-(-mesh.y.size // _VALUES), len(samples) // 20)
+    if count <= 1:
+        yield problem, slice(None)
+        return
+    cuts = np.searchsorted(mesh.at_samples, np.arange(count) * len(mesh) / count)
+    opens = np.flatnonzero(samples.first)
+    earlier = opens[np.searchsorted(opens, cuts, side="right") - 1]
+    cuts = np.where(cuts - earlier < np.diff(cuts, prepend=0) / 2, earlier, cuts)
+    cuts = np.unique(np.r_[0, cuts[(np.diff(cuts, prepend=0) > 2) & (cuts < len(samples) - 2)]])
+    for first, end in zip(cuts, [*cuts[1:], len(samples)], strict=True):
+        rows = slice(first, end)
+        some = replace(
+            samples, **{name: getattr(samples, name)[rows].copy() for name in ("t", "y", "u", "run", "first")}
+        )
+        some.first[0] = True
+        part = replace(
+            problem,
+            mesh=Mesh(some, mesh.pieces[first : end - 1]),
+            noise=replace(noise, variance=noise.variance[rows], excess=noise.excess[rows]),
+            pinned=problem.pinned[rows],
+        )
+        yield part, slice(mesh.at_samples[first], mesh.at_samples[end - 1] + 1)
+
+
+def refined(problem: Problem, field: Field, x: Array, tolerance: float) -> tuple[Problem, Array]:
+    """`Problem.refined`, by stretches."""
+    if x.size > _MOST_REFINED:
+        return problem, x
+    parts = [(p.mesh.pieces, y) for p, y in (p.refined(field, x[nodes], tolerance) for p, nodes in stretches(problem))]
+    pieces = np.concatenate([np.r_[pieces, 1] for pieces, _ in parts])[:-1]
+    if np.array_equal(pieces, problem.mesh.pieces):
+        return problem, x
+    return replace(problem, mesh=Mesh(problem.mesh.samples, pieces)), np.vstack([y for _, y in parts])
+
+
+class Stretched(Linearisation):
+    """What a `Linearisation` with fixed parameters says, without its steps.
+
+    Attributes:
+        goal: The best nodes, to first order.
+    """
+
+    def __init__(self, problem: Problem, field: Field, x: Array):
+        self.problem, self.field, self.x, self.free = problem, field, x, False
+        self.goal, b, spread = x.copy(), [], []
+        for fit, nodes in self.parts(free=False):
+            self.goal[nodes] = fit.nodes(np.zeros(0))
+            b.append(fit.b)
+            spread.append(fit.spread)
+        self.b, self.spread, self.a = np.concatenate(b), np.concatenate(spread), np.empty((problem.rows, 0))
+        self.rss, self.log_determinant = float(self.b @ self.b), 2 * float(np.log(self.spread).sum())
+
+    def parts(self, *, free: bool) -> Iterator[tuple[Linearisation, slice]]:
+        for part, nodes in stretches(self.problem):
+            yield Linearisation(part, self.field, self.x[nodes], free=free), nodes
+
+    def residuals(self) -> tuple[Array, Array]:
+        squares, weights = zip(*(fit.residuals() for fit, _ in self.parts(free=False)), strict=True)
+        return np.vstack(squares), np.vstack(weights)
+
+    def settled(self) -> "Stretched":
+        """With the nodes moved towards the best for this field."""
+        for length in (1, 0.25):
+            moved = stretched(self.problem, self.field, self.x + length * (self.goal - self.x))
+            if moved and moved.rss < 1.5 * self.rss:
+                return moved
+        return self
+
+
+def stretched(problem: Problem, field: Field, x: Array) -> Stretched | None:
+    """None if the field diverges."""
+    try:
+        return Stretched(problem, field, x)
+    except DivergedError:
+        return None

@@ -1,0 +1,92 @@
+"""The equation in weak form, which is what the start stage fits a network to.
+
+In each window, the samples are a polynomial for the start plus the integral of the field along the smooth curve. Their
+first few orthogonal moments carry nearly all that they say about the field, and need it at only a few points.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.network_field import NetworkField
+from eqdisc.train.task import Task
+from eqdisc.train.windows import even_cuts, padded
+
+_POINTS, _MOMENTS = 8, 4  # in each window
+_TRAVEL = 2.1  # the farthest that a state usually moves in a window, in units of its spread
+_WINDOWS = 2000  # the most that are used
+
+
+@dataclass(frozen=True)
+class Moments:
+    """target = weights @ f(points) + noise, in each window.
+
+    Attributes:
+        points: (window, point, width).
+        weights: (window, moment, point).
+        target: In units of each output's gain, (window · moment, outputs).
+        noise: The variance that the noise alone would leave, (outputs,).
+        rows: How many of the target's rows are not padding.
+        samples: How many samples the windows hold.
+    """
+
+    points: Array
+    weights: Array
+    target: Array
+    noise: Array
+    rows: int
+    samples: int
+
+    @classmethod
+    def of(cls, task: Task, field: NetworkField) -> "Moments | None":
+        """What is left for the network of `field` to explain. None if a state is hidden, or every run too short."""
+        samples, outline, signature = task.samples, task.smoothed, task.signature
+        measured = samples.measured.reshape(signature.order, -1)
+        if not measured.all(axis=1).any():
+            return None
+        block = int(np.flatnonzero(measured.all(axis=1))[-1])  # the highest derivative that was measured
+        states, order = np.arange(signature.dim).reshape(measured.shape)[block], signature.order - block
+        region = task.region(outline)
+        pace = np.max(region.rates / (region.points[:, : signature.dim].std(axis=0) + 1e-300)) * samples.step
+        first = np.flatnonzero(even_cuts(samples, int(np.clip(_TRAVEL / pace, 2 * order + 2, 2000))))
+        last = np.r_[first[1:], len(samples)] - 1
+        chosen = np.flatnonzero(last - first >= order)
+        chosen = np.sort(np.random.default_rng(task.seed).permutation(chosen)[:_WINDOWS])
+        if not len(chosen):
+            return None
+        first, last = first[chosen], last[chosen]
+        rows, padding = padded(first, last)
+
+        half = (samples.t[last] - samples.t[first])[:, None] / 2
+        clock = (samples.t[rows] - samples.t[first, None]) / half - 1
+        nodes = legendre.leggauss(_POINTS)[0]
+        # Column j holds the coefficients of the integral of the polynomial that is 1 at node j and 0 at the others.
+        integrals = legendre.legint(np.linalg.inv(legendre.legvander(nodes, _POINTS - 1)), order)
+        basis = legendre.legvander(clock, len(integrals) - 1) * ~padding[..., None]
+        tests = np.linalg.qr(basis[..., : order + _MOMENTS]).Q[..., order:].transpose(0, 2, 1)
+        real = order + np.arange(tests.shape[1]) <= (last - first)[:, None]
+        variance = outline.noise.variance[rows][..., states].mean(axis=1)
+        tests *= real[..., None] / np.sqrt((variance / variance.mean(axis=0)).mean(axis=1))[:, None, None]
+
+        y = samples.y[rows][..., states]
+        doubtful = np.isnan(y) | (outline.noise.excess[rows][..., states] > 0)
+        if doubtful.any():
+            y = np.where(doubtful, outline.curve(rows.ravel())[:, states].reshape(y.shape), y)
+        position = np.concatenate([np.interp(nodes, *pair) for pair in zip(clock, rows, strict=True)])
+        before = position.astype(int)
+        change = (position - before)[:, None] * (samples.u[before + 1] - samples.u[before]) * (not samples.hold)
+        t = (samples.t[first, None] + half * (nodes + 1)).ravel()
+        z = signature.points(task.states(outline, position), samples.u[before] + change, t, samples.run[before])
+        weights = tests @ basis @ integrals * half[..., None] ** order
+        known = field.known.rates(z)[:, field.driven].reshape(len(first), _POINTS, -1)
+        target = np.vstack(tests @ y - weights @ known) / field.frame.gain
+        if not np.isfinite(target).all():
+            return None
+        noise = variance.mean(axis=0) / field.frame.gain**2
+        return cls(z.reshape(len(first), _POINTS, -1), weights, target, noise, int(real.sum()), int((~padding).sum()))
+
+    def of_values(self, values: Array) -> Array:
+        """The rows (window · moment, columns) that `values` (window · point, columns) at the points give."""
+        return (self.weights @ values.reshape(*self.points.shape[:2], -1)).reshape(len(self.target), -1)

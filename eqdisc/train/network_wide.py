@@ -1,0 +1,58 @@
+"""A network too large for normal equations: L-BFGS on the weak form, which needs only gradients."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eqdisc.fields.network_field import NetworkField
+from eqdisc.train.network_weak import Moments
+
+_STEPS, _HISTORY = 30, 10
+_CPU_CHUNK, _DEVICE_CHUNK = 1 << 18, 1 << 26  # points times units at once
+_HELD_OUT = 5  # one window in this many
+
+
+def improved(moments: Moments, field: NetworkField, device: torch.device) -> tuple[NetworkField, float]:
+    """The network after some steps, and the share by which they lowered the error on windows that they did not see."""
+    windows, per_window = moments.points.shape[:2]
+    size = (_CPU_CHUNK if device.type == "cpu" else _DEVICE_CHUNK) // (per_window * field.width) + 1
+    deviation, known = np.sqrt(moments.noise), field.known.rates(np.vstack(moments.points))[:, field.driven]
+    arrays = (
+        moments.points,
+        moments.weights,
+        known.reshape(windows, per_window, -1),
+        moments.target.reshape(windows, -1, len(deviation)) / deviation,
+    )
+    held = np.arange(windows) % _HELD_OUT == _HELD_OUT - 1
+    seen, unseen = (
+        list(zip(*(torch.tensor(array[chosen], device=device).split(size) for array in arrays), strict=True))
+        for chosen in (~held, held)
+    )
+    unit = torch.tensor(field.frame.gain * deviation, device=device)
+    constants = torch.tensor(field.known.parameters, device=device)
+    weights = torch.tensor(field.parameters[len(constants) :], device=device, requires_grad=True)
+
+    def squares(z: Tensor, rows: Tensor, known: Tensor, target: Tensor) -> Tensor:
+        own = field.tensor_rates(z, torch.cat([constants, weights]))[..., field.driven] - known
+        return (rows @ own / unit - target).square().sum()
+
+    def loss() -> Tensor:
+        weights.grad, total = None, unit.new_zeros(())
+        for chunk in seen:
+            part = squares(*chunk)
+            part.backward()
+            total += part.detach()
+        return total
+
+    @torch.no_grad()
+    def held_out() -> float:
+        return float(sum(squares(*chunk) for chunk in unseen)) + 1e-300
+
+    before = held_out()
+    torch.optim.LBFGS([weights], max_iter=_STEPS, history_size=_HISTORY, line_search_fn="strong_wolfe").step(loss)
+    gain = 1 - held_out() / before
+    return (
+        (field.with_parameters(torch.cat([constants, weights]).detach().cpu().numpy()), gain)
+        if gain > 0
+        else (field, 0)
+    )
