@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +121,6 @@ def _identity(data: Trajectories, settings: Mapping[str, Any]) -> dict[str, str]
 
 
 def _described(value: Any) -> Any:
-    if not is_dataclass(value):
+    if not isinstance(value, Model | Recipe):
         return value
-    return {"name": type(value).__name__, **{f.name: _described(getattr(value, f.name)) for f in fields(value)}}
+    return {"name": type(value).__name__, **{name: _described(option) for name, option in vars(value).items()}}

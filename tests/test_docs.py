@@ -4,7 +4,9 @@ A ```python block shares its names with those before it. In a ```console block, 
 """
 
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -16,12 +18,13 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_the_examples_of_a_page_run(page, command):
-    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+def test_the_examples_of_a_page_run(page, command, monkeypatch):
+    text, script = page.read_text("utf-8"), ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
     for block in BLOCK.finditer(text):
         if block[1] == "python":
             above = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback gives the page's line
-            exec(compile(above + block[2], page, "exec"), names)
+            exec(compile(above + block[2], page, "exec"), vars(script))
         else:
             for line in re.findall(r"^\$ eqdisc (.*)$", block[2].replace("\\\n", " "), re.MULTILINE):
                 status, _, err = command(line)

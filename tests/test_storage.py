@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sympy
 
 import eqdisc
 
@@ -155,3 +156,9 @@ def test_loading_runs_nothing_even_when_the_checksums_fit(saved, place):
     with pytest.raises(eqdisc.InputError, match=r"result\.json"):
         eqdisc.load(saved)
     assert not made.exists()
+
+
+def test_a_formula_of_sympy_expressions_is_saved_as_text(decay, tmp_path):
+    eqdisc.fit(decay, eqdisc.Formula({"x": -sympy.Symbol("k") * sympy.Symbol("x")}), out=tmp_path)
+
+    assert eqdisc.load(tmp_path).settings["model"]["equations"] == {"x": "-k*x"}

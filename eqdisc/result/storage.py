@@ -25,13 +25,14 @@ FORMAT = 1
 
 
 def plain(value: Any) -> Any:
-    """`value` in the types of strict JSON, which has no infinity and no NaN: those become text."""
+    """`value` in the types of strict JSON, which has no infinity and no NaN. Those, and other types, become text."""
     if isinstance(value, Mapping):
         return {str(key): plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
         return [plain(entry) for entry in value]
     value = value.item() if isinstance(value, np.generic) else value
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    fits = math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)
+    return value if fits else str(value)
 
 
 def _checksums(summary: Mapping[str, Any], arrays: bytes) -> dict[str, str]:

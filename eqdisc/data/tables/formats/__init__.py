@@ -1,4 +1,4 @@
-"""File formats. Each is a module with `load(path, options) -> Table`, listed in `_MODULES`."""
+"""File formats. Each is a module with `load(path, options) -> Table`, listed in `FORMATS`."""
 
 from importlib import import_module
 from pathlib import Path
@@ -7,17 +7,17 @@ from eqdisc.data.tables.table import MAX_BYTES, Options, Table
 from eqdisc.errors import InputError
 
 # Imported on first use, so that reading a CSV loads no other format's library. Any other suffix is taken as text.
-_MODULES = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
-    **dict.fromkeys((".npz", ".npy"), "npz"),
-    ".mat": "mat",
+FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), f"{__name__}.excel"),
+    **dict.fromkeys((".npz", ".npy"), f"{__name__}.npz"),
+    ".mat": f"{__name__}.mat",
 }
 
 
 def load(path: Path, options: Options) -> Table:
     try:
         check_file(path)
-        module = import_module(f"{__name__}.{_MODULES.get(path.suffix.lower(), 'text')}")
+        module = import_module(FORMATS.get(path.suffix.lower(), f"{__name__}.text"))
         table: Table = module.load(path, options)
     except OSError as error:
         raise InputError(f"{path}: it cannot be read ({error.strerror}). Check its name and permissions.") from None
