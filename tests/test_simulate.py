@@ -91,6 +91,12 @@ def test_a_block_with_dry_friction_loses_the_same_amplitude_each_swing_and_stick
     np.testing.assert_allclose(run.x[5:, 0], 0.1, atol=2e-5 * t[-1])
 
 
+def test_a_relay_that_chatters_ever_faster_settles_and_is_not_called_diverged():
+    run = handmade({"x": "v", "v": "-sign(x) - v"}).simulate([1, 0], np.linspace(0, 1000, 11))
+
+    assert run.status == "ok" and np.abs(run.x[-1]).max() < 1e-6
+
+
 def test_a_tank_drains_and_stays_empty():
     t = np.linspace(0, 5, 21)
 

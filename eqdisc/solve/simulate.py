@@ -15,7 +15,7 @@ from eqdisc.fields.base import Field
 _RELATIVE, _ABSOLUTE = 1e-10, 1e-12  # tolerances; the second is a share of each state's scale
 _FAR, _HUGE = 10.0, 1e100  # times a state's size
 _BLOCK = 5_000  # steps between two looks at the solver's pace
-_MOST_STEPS, _MOST_STEPS_FAR = 5_000_000, 50_000
+_MOST_STEPS, _MOST_STEPS_FAR, _PATIENCE = 5_000_000, 50_000, 150_000
 _SHORT, _TRIES = 3, 8  # a stretch of this many intervals is first given this many explicit steps for each
 
 
@@ -166,7 +166,10 @@ class _Solver:
         self.best_pace = max(self.best_pace, pace)
         needed = len(self.times) + _BLOCK * (self.elapsed[-1] - now) / pace
         if pace < self.best_pace / 4:
-            return bool(needed > (_MOST_STEPS_FAR if (np.abs(state) > _FAR * self.size).any() else _MOST_STEPS))
+            if (np.abs(state) > _FAR * self.size).any():
+                return bool(needed > _MOST_STEPS_FAR)
+            # Near the data, fast motion may be the chatter of a sign term, which dies down.
+            return bool(needed > _MOST_STEPS and len(self.times) > _PATIENCE)
         if needed > _MOST_STEPS and len(self.times) > 10 * _BLOCK and self.effort == math.inf:
             raise InputError(
                 f"The motion is too fast for this time span, which would take about {needed:.0e} steps. "
