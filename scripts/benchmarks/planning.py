@@ -98,8 +98,8 @@ def starts(seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["plans", "starts"])
-    parser.add_argument("--seeds", type=int, help="by default 10 for the plans, and 50 for the starts")
+    parser.add_argument("--seeds", type=int, help="by default 10 for the plans, and 100 for the starts")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        measure, seeds = {"plans": (plans, 10), "starts": (starts, 50)}[part]
+        measure, seeds = {"plans": (plans, 10), "starts": (starts, 100)}[part]
         measure(arguments.seeds or seeds)
