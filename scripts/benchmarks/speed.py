@@ -96,12 +96,13 @@ def measure_calls(rows, one_run, clock):
 
 def measure_command(line, folder, *, first, cpu):
     environment = os.environ | ({"NUMBA_CACHE_DIR": f"{folder}/kernels"} if first else {})
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     began = time.perf_counter()
     child = subprocess.Popen([sys.executable, "-m", "eqdisc", *shlex.split(line)], cwd=folder, env=environment, **quiet)
+    said = child.stderr.read().decode()
     _, status, usage = os.wait4(child.pid, 0)
     if bool(status) != ("nowhere" in line):
-        sys.exit(f"`eqdisc {line}` ended with status {os.waitstatus_to_exitcode(status)}")
+        sys.exit(f"`eqdisc {line}` ended with status {os.waitstatus_to_exitcode(status)}:\n{said}")
     return usage.ru_utime + usage.ru_stime if cpu else time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
