@@ -88,13 +88,13 @@ class Posterior:
         return here, 0.0
 
 
-def descend(posterior: Posterior, steps: int, patience: int = 2) -> Posterior:
+def descend(posterior: Posterior, steps: int, bend: float, patience: int = 2) -> Posterior:
     """Take up to `steps` steps, until `patience` in a row gain little beside the number of weights in use."""
     slow = 0
     for count in range(steps):
         here = posterior.estimate
         # New units have no output yet, so the first step keeps the precisions that the old ones earned.
-        precision = next_precision(here.field, here.precision, posterior.used) if count else here.precision
+        precision = next_precision(here.field, here.precision, posterior.used, bend=bend, pace=0.5 * (count > 0))
         estimate, gain = posterior.stepped(precision)
         if gain > 0:
             posterior = Posterior(estimate, posterior.fence)

@@ -23,15 +23,19 @@ def first_precision(field: NetworkField) -> Array:
     return np.r_[_FIXED, np.full(reads, reads / 2), np.ones(2 * len(field.outer))]
 
 
-def next_precision(field: NetworkField, precision: Array, used: Array, pace: float = 0.5) -> Array:
+def next_precision(field: NetworkField, precision: Array, used: Array, *, bend: float, pace: float) -> Array:
     """Each group's precision, moved towards where the evidence is stationary.
 
     Args:
         used: For each parameter, how far the data and not the prior determine it, from 0 to 1.
+        bend: The most curvature that one unit is expected to add. Large units that cancel make poor broken lines.
+        pace: How much of the way to go.
     """
     used, squares = (np.bincount(groups(field), values) for values in (used, field.parameters**2))
     # A little of a unit prior keeps a group that the data do not see from drifting.
     wanted = precision ** (1 - pace) * ((np.maximum(used, 0) + 0.1) / (squares + 1e-3)) ** pace
+    hidden = slice(len(field.inner) + 1, None, 2)
+    wanted[hidden] = np.maximum(wanted[hidden], (np.minimum((field.inner[:-1] ** 2).sum(axis=0), 1).mean() / bend) ** 2)
     return np.r_[_FIXED, np.clip(wanted, 1e-6, 1e4)[len(_FIXED) :]]
 
 

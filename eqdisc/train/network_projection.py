@@ -71,7 +71,7 @@ class Regression:
         rows = self.moments.rows
         return rows * np.log(self.squares + 1e-300).sum() + overfitting(self.used.sum(), rows * len(self.squares))
 
-    def stepped(self) -> "Regression":
+    def stepped(self, bend: float) -> "Regression":
         """After one Levenberg-Marquardt step, and with the precisions and variances that then suit."""
         field, damping, (hessian, pull), best = self.field, self.damping, self._normal_equations, self
         for _ in range(8):
@@ -84,16 +84,16 @@ class Regression:
                 break
             damping *= 5
         variance = best.squares / max(self.moments.rows - self.used.sum() / len(self.squares), 1)
-        precision = next_precision(best.field, self.precision, self.used, pace=1.0)
+        precision = next_precision(best.field, self.precision, self.used, bend=bend, pace=1.0)
         del self._normal_equations  # the one large array
         return Regression(self.moments, best.field, precision, variance + 1e-3 * self.moments.noise, damping / 4)
 
 
-def converge(regression: Regression, steps: int) -> tuple[Regression, bool]:
+def converge(regression: Regression, steps: int, bend: float) -> tuple[Regression, bool]:
     """The best of up to `steps` steps, and whether they had stopped gaining."""
     best, slow = regression, 0
     for _ in range(steps):
-        lead, regression = best.score, regression.stepped()
+        lead, regression = best.score, regression.stepped(bend)
         slow = 0 if regression.score < lead - 1 - 0.05 * regression.used.sum() else slow + 1
         best = regression if regression.score < lead else best
         if slow == _PATIENCE:

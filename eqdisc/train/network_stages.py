@@ -31,10 +31,10 @@ from eqdisc.train.task import Task
 
 _LOOSE, _MIDDLE, _FIRM = 3.0, 0.3, 0.01  # slacks
 _FIRST_SAMPLES, _STRETCH = 5000, 100
-_MESH_TOLERANCE = 0.2  # of a noise deviation, in each interval
 _STEPS, _ROUNDS = 10, 60
 _BUSY = 1.3  # weights in use for each unit, below which more units would add nothing
 _EXPLAINED = 4.0  # times the noise's variance: what the weak form leaves of a network that is wide enough
+_BEND, _GENTLE = 10.0, 1.0
 _EFFORT = 2e11  # multiplications in one round, about
 _RELUS, _RELUS_BY_UNIT = 2048, 48  # the most in all, unless that leaves fewer for each softplus unit
 
@@ -50,6 +50,7 @@ class Growth:
         variance: Of each output's rows in the weak form.
         used: How many of the weights the data determine.
         settled: Whether the width is known to suit these samples.
+        bend: As for `next_precision`.
         power: The exponent of the last loss.
     """
 
@@ -62,6 +63,7 @@ class Growth:
     used: float = 0.0
     rounds: int = 0
     settled: bool = False
+    bend: float = _BEND
     power: float = 2.0
 
     @property
@@ -170,7 +172,7 @@ class Rounds:
         assert self._moments
         start = Regression(self._moments, field, growth.precision, growth.variance, growth.damping)
         cost = field.inner.size**2 * (self._moments.rows + field.outer.size + field.inner.size)
-        best, done = converge(start, int(np.clip(_EFFORT / cost, 4, 60)))
+        best, done = converge(start, int(np.clip(_EFFORT / cost, 4, 60)), growth.bend)
         growth = replace(growth.holding(best.field), precision=best.precision, variance=best.variance)
         return replace(growth, damping=float(best.damping), used=float(best.used.sum())), best.score, done
 
@@ -189,6 +191,15 @@ class Rounds:
             wider, score, done = self._regressed(replace(growth, damping=1.0), field)
             if score < lead - 10 - 0.1 * wider.used:
                 return replace(wider, phase="widen" if done else "regress")
+        limit, z = self.task.stated.lipschitz, covered(growth.snapshot)
+        if (
+            growth.bend > _GENTLE
+            and limit
+            and growth.field.stands_alone
+            and Field.lipschitz(growth.field, z) > 0.8 * limit
+        ):
+            # So near the edge of the class, the ReLU network must also follow the slopes closely.
+            return replace(self.first(), bend=_GENTLE, rounds=growth.rounds)
         explained = bool((growth.variance < _EXPLAINED * moments.noise).all())
         problem = replace(growth.snapshot.problem, slack=_FIRM if explained else _MIDDLE)
         growth = replace(growth, snapshot=growth.snapshot._replace(problem=problem), damping=1.0, settled=explained)
@@ -203,7 +214,7 @@ class Rounds:
         """With the noise, the mesh and the slack that suit the field as it now is."""
         field, fit = growth.field, fitted(*growth.snapshot).settled()
         problem = residuals.renoised(fit) if self.task.weighted else fit.problem
-        problem, x = refined(problem, field, fit.x, _MESH_TOLERANCE)
+        problem, x = refined(problem, field, fit.x)
         best = self._posterior(growth, fitted(problem, field, x))
         for slack in (problem.slack / 5, *[problem.slack * 3] * residuals.is_structured(best.estimate.fit)):
             if _FIRM / 3 < slack <= _LOOSE and (other := stretched(replace(problem, slack=slack), field, x)):
@@ -224,14 +235,16 @@ class Rounds:
         if not (growth.settled or tighter) and steps == _STEPS:
             wider = self._wider(replace(growth, used=before.used.sum()), before.estimate.points, field.width + room)
             start = self._posterior(growth, fitted(problem, wider, x)) if wider else before
-        after = descend(start, steps, patience=1 if growth.settled and not start.fence else 2)
+        after = descend(start, steps, growth.bend, patience=1 if growth.settled and not start.fence else 2)
         gain, used = before.score - after.score, float(after.used.sum())
         if start is not before and gain < 2 + 0.1 * used:
-            after = descend(before, steps)
+            after = descend(before, steps, growth.bend)
         estimate, whole = after.estimate, growth.size >= len(self.task.samples)
         # Where no model is exact, every small gain is significant, so a gain must also be worth having.
         paid = gain > 2 + used + 0.02 * problem.rows * residuals.is_structured(estimate.fit)
-        again = (paid or tighter) and growth.rounds < _ROUNDS and (whole or problem.rows > 12 * used)
+        # A network can also gain by exploiting steps that are too long for it.
+        coarse = len(refined(problem, estimate.field, estimate.fit.x)[1]) > 1.1 * len(x)
+        again = (paid or tighter or coarse) and growth.rounds < _ROUNDS and (whole or problem.rows > 12 * used)
         return replace(
             growth,
             snapshot=Snapshot(problem, estimate.field, estimate.fit.x),
@@ -244,7 +257,7 @@ class Rounds:
     def _on(self, growth: Growth, size: int) -> Growth:
         old = growth.snapshot.problem
         problem, x = sample(self.task, size, old.scale)
-        problem, x = refined(replace(problem, slack=old.slack), growth.field, x, _MESH_TOLERANCE)
+        problem, x = refined(replace(problem, slack=old.slack), growth.field, x)
         return replace(growth, snapshot=Snapshot(problem, growth.field, x), size=size)
 
     def extend(self, growth: Growth) -> Growth:
@@ -267,6 +280,8 @@ class Rounds:
     def _tolerance(self, growth: Growth) -> Array:
         """An error in each output that is small beside the fitted network's own."""
         field = growth.field
+        if growth.bend == _GENTLE:
+            return 1e-7 * field.frame.gain
         fit = next(fitted(*growth.snapshot).parts(free=False))[0]
         information = (fit.whiten(np.ascontiguousarray(fit.step.transfer.sum(axis=1)[..., field.driven])) ** 2).mean(0)
         doubt = np.sqrt(growth.used / len(field.outer) / (information * growth.snapshot.problem.rows + 1e-300))

@@ -11,6 +11,7 @@ from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import DivergedError, Linearisation, Problem
 
 _VALUES = 16_000  # nodes times states in one stretch
+_MESH_TOLERANCE = 0.3  # of a noise deviation, over the samples that the slack lets one forecast span
 _MOST_REFINED = 1_000_000  # nodes times states, beyond which the mesh stays as it is
 
 
@@ -41,10 +42,11 @@ def stretches(problem: Problem) -> Iterator[tuple[Problem, slice]]:
         yield part, slice(mesh.at_samples[first], mesh.at_samples[end - 1] + 1)
 
 
-def refined(problem: Problem, field: Field, x: Array, tolerance: float) -> tuple[Problem, Array]:
+def refined(problem: Problem, field: Field, x: Array) -> tuple[Problem, Array]:
     """`Problem.refined`, by stretches."""
     if x.size > _MOST_REFINED:
         return problem, x
+    tolerance = _MESH_TOLERANCE / np.sqrt(np.clip(1 / problem.slack, 1, problem.mesh.samples.longest))
     parts = [(p.mesh.pieces, y) for p, y in (p.refined(field, x[nodes], tolerance) for p, nodes in stretches(problem))]
     pieces = np.concatenate([np.r_[pieces, 1] for pieces, _ in parts])[:-1]
     if np.array_equal(pieces, problem.mesh.pieces):
