@@ -14,7 +14,7 @@ from eqdisc.fields.symbolic import Part, SymbolicField, spread
 from eqdisc.fields.terms import Term
 
 MOST_COLUMNS = 20_000
-_COLUMN_COST = 1.5  # of one more coefficient, whatever its term
+_COLUMN_COST = 2.5  # of one more coefficient, whatever its term
 _FOREIGN_COST = 2.0  # of a term that does not hold the state whose rate it sets
 _DECAY_DISCOUNT = 2.0  # for a state's own linear term, the commonest of all
 _REUSE = 0.5  # the share of a term's cost that is paid again in each further equation

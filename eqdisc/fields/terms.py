@@ -80,7 +80,7 @@ class Variable(NamedTuple):
 # Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
 K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
-_HIGH_DEGREE_COST = 1.0  # of each degree beyond the second
+_HIGH_DEGREE_COST = 1.5  # of each degree beyond the second, in amounts: with no symmetry, a square comes first
 _UNUSUAL_COST = 4.0  # of an input that does not act linearly, or a function of a rate that is no law of friction
 
 
@@ -94,12 +94,14 @@ def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
 
 def monomials(variables: Sequence[Variable], degree: int) -> Iterator[Term]:
     inputs = {v.name for v in variables if v.role == "input"}
+    amounts = {v.name for v in variables if v.is_amount}
     for k in range(degree + 1):
-        cost = 2 * math.log(math.comb(len(variables) + k - 1, k)) + k + _HIGH_DEGREE_COST * max(k - 2, 0)
+        cost = 2 * math.log(math.comb(len(variables) + k - 1, k)) + k
         for factors in combinations_with_replacement([v.name for v in variables], k):
             expr = mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors)))
             bent = sum(factors.count(name) > 1 for name in inputs)
-            yield Term(expr, cost + _UNUSUAL_COST * bent, tier=int(k > 2))
+            high = max(k - 2, 0) * amounts.issuperset(factors)
+            yield Term(expr, cost + _UNUSUAL_COST * bent + _HIGH_DEGREE_COST * high, tier=int(k > 2))
 
 
 def _sin(v: Variable) -> Iterator[Term]:
@@ -218,7 +220,7 @@ FAMILIES: dict[str, Callable[[Variable], Iterator[Term]]] = {
     "abs": _abs,
     "sign": _sign,
 }
-_FUNCTION_COST = 2.0  # of being a function at all
+_FUNCTION_COST = 3.0  # of being a function at all
 _FACTOR_COST = 2.0  # of being multiplied by a variable
 
 

@@ -59,13 +59,14 @@ class Search:
     def probe(self) -> Candidate:
         """Look for fast decay, which a linearisation at a model without it cannot see.
 
-        A long equation is the sign: many terms mimic a state that is tied to the others. So each such state is
+        An unlikely equation is the sign: many terms mimic a state that is tied to the others. So each such state is
         linearised once more as if it were strongly damped.
         """
         current, fit, mesh = self.best, self.best.fit, self.best.fit.problem.mesh
-        lengths = np.count_nonzero(self.library.direction_of[list(current.support)], axis=0)
-        for k in [k for k in np.argsort(-lengths)[:2] if lengths[k] > 1]:
-            damping = _DAMPING / mesh.samples.step * (np.arange(len(lengths)) == k)
+        entries = self.library.direction_of[list(current.support)] != 0
+        costs = self.library.column_cost[list(current.support)] @ entries
+        for k in [k for k in np.argsort(-costs)[:2] if entries[:, k].sum() > 1]:
+            damping = _DAMPING / mesh.samples.step * (np.arange(len(costs)) == k)
             step = collocation.linearise(fit.field, fit.x, mesh.h, mesh.context, damping)
             try:
                 damped = replace(current, fit=Linearisation(fit.problem, fit.field, fit.x, step=step))

@@ -65,8 +65,7 @@ def explore(task: Task, progress: Progress, *, move: Callable[[Search], Candidat
 
 _DESCENT: list[Step] = [
     partial(shoot, slack=MIDDLE, keep=4, renoise=False),
-    partial(shoot, slack=FIRM, keep=1, renoise=True),
-    partial(shoot, slack=FIRM, keep=1, renoise=True),
+    *[partial(shoot, slack=FIRM, keep=1, renoise=True)] * 2,
     partial(explore, move=Search.probe),
     partial(explore, move=Search.sharpen),
 ]
