@@ -71,7 +71,7 @@ def test_two_spanning_starts_suffice_for_a_linear_equation_and_parallel_ones_do_
     parallel = budget(starts=np.array([[1.0, 0], [2, 0]]), linear=True)
     assert parallel.vacuous
     assert "says nothing" in parallel.statement
-    assert "starts are too far apart" in parallel.statement
+    assert "region too thinly" in parallel.statement
 
 
 @pytest.mark.parametrize(

@@ -80,10 +80,17 @@ def test_latex_has_the_supported_digits_and_escapes_names():
     name = r"\text{50\% \$x\_\$}"
     assert result.to_latex().splitlines() == [
         r"\begin{aligned}",
-        rf"\frac{{d\,\theta_{{2}}}}{{d\,t}} &= \frac{{1.23 \times 10^{{-6}} \cdot \theta_{{2}}}}{{1 + {{{name}}}^{{2}}}} \\",
+        r"\frac{d\,\theta_{2}}{d\,t} &= "
+        rf"\frac{{1.23 \times 10^{{-6}} \cdot \theta_{{2}}}}{{1 + {{{name}}}^{{2}}}} \\",
         rf"\frac{{d\,{name}}}{{d\,t}} &= -\sqrt{{\theta_{{2}}}}",
         r"\end{aligned}",
     ]
+
+
+def test_latex_spells_out_greek_and_breaks_a_long_equation():
+    lines = handmade({"ΔT": "1 + ΔT + ΔT^2 + ΔT^3 - ΔT^4"}).to_latex().splitlines()
+
+    assert lines[2] == r"&\quad {} - {\text{\ensuremath{\Delta}T}}^{4}"
 
 
 def test_csv_keeps_numbers_whole_and_gives_a_spreadsheet_no_formula():

@@ -59,6 +59,12 @@ def test_timestamps_cost_no_accuracy():
     np.testing.assert_allclose(run.x[:, 0], np.exp(-np.arange(4)), rtol=1e-7)
 
 
+def test_a_divergence_among_timestamps_is_told_to_the_second():
+    run = handmade({"x": "x^2"}).simulate([1 / 123], 1.7e9 + np.arange(200))
+
+    assert "diverged at time 1700000123;" in run.notes[-1]
+
+
 def test_each_run_has_its_own_constants():
     result = handmade({"x": "-k*x"}, {"k": [1.0, 3.0]}, runs=["slow", "fast"])
 

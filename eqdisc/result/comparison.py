@@ -17,6 +17,7 @@ MOST_RUNS = 4
 _MOST_TRAVEL = 50  # times its range that a state may move in the stretch that is shown
 _EFFORT = 60_000  # evaluations of the field, for all the runs together
 _MOST_PIECES = 8
+_FAR = 10  # times the data's range, from which a simulation counts as diverged
 _DRAWN = 400  # a curve has at least this many points, however few the samples
 
 
@@ -44,7 +45,7 @@ class Stretch:
 def compare(result: "Result", samples: Samples) -> list[Stretch]:
     """Up to `MOST_RUNS` runs, each simulated from its fitted start. Of many, those that differ most are taken."""
     first = np.flatnonzero(samples.first)
-    last, span = np.r_[first[1:], len(samples)], np.ptp(np.vstack(result.fitted), axis=0) + 1e-300
+    last, span = np.r_[first[1:], len(samples)], result.coverage.span[: len(result.states)]
     runs = np.flatnonzero(last - first > 1)
     ends = np.array([np.r_[result.fitted[run][0] / span, result.fitted[run][-1] / span] for run in runs])
     chosen, gaps = [], np.r_[np.inf, np.full(len(runs) - 1, 1e300)]
@@ -73,9 +74,10 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
         course, places = _refined(Course(t[rows], u[rows], samples.hold, run))
         solution = follow(result, fitted[start], course, effort)
         half, effort = half_band(result, course, solution), effort - solution.calls
-        lost = np.isnan(solution.x[:, 0]) | (half > span / 2)[:, samples.measured].any(axis=1)
+        gone = ~(np.abs(solution.x - fitted[0]) < _FAR * span)[:, samples.measured].all(axis=1)
+        lost = gone | (half > span / 2)[:, samples.measured].any(axis=1)
         # Constants too uncertain for any forecast are shown as such, by the band.
-        lost = lost if places.searchsorted(lost.argmax()) >= len(t) // 40 else np.isnan(solution.x[:, 0])
+        lost = lost if places.searchsorted(lost.argmax()) >= len(t) // 40 else gone
         steps = max(int(places.searchsorted(lost.argmax())) - 1, 1) if lost.any() else len(t[rows]) - 1
         parts += [np.c_[course.t, solution.x, half][: places[steps] + 1], np.full((1, 1 + 2 * len(span)), np.nan)]
         start, length = start + steps, 2 * steps + 2

@@ -16,6 +16,7 @@ from eqdisc.result.simulation import run_index
 if TYPE_CHECKING:
     from eqdisc.result.result import Result
 
+_TERMS_IN_A_LINE = 4
 _RESERVED = {*FUNCTIONS, "np", "network", "positive", "callable", "state", "rates"}
 _ACTIVATIONS = {"relu": "np.maximum(a, 0)", "softplus": "np.logaddexp(a, 0)", "tanh": "np.tanh(a)"}
 _POSITIVE = '''def positive(amount):
@@ -27,7 +28,11 @@ _POSITIVE = '''def positive(amount):
 def latex(result: "Result") -> str:
     if not isinstance(result.source, SymbolicField):
         raise InputError("A network has no equations to typeset. Export it with to_python(), or fit eqdisc.Sindy().")
-    lines = [f"{left} &= {''.join(terms)}" for left, terms in written(result.source, LATEX, result.covariance)]
+    lines = [
+        (r"&\quad {}" if i else f"{left} &= ") + "".join(terms[i : i + _TERMS_IN_A_LINE])
+        for left, terms in written(result.source, LATEX, result.covariance)
+        for i in range(0, len(terms), _TERMS_IN_A_LINE)
+    ]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 

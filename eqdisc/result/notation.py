@@ -16,8 +16,9 @@ from eqdisc.result.digits import rounded
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
 _GREEK = {
-    unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda"): letter
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+    case(unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")): letter
+    for case, letters in ((str.lower, "αβγδεζηθικλμνξπρστυφχψω"), (str.title, "ΓΔΘΛΞΠΣΦΨΩ"))
+    for letter in letters
 }
 _LATEX_ESCAPES = str.maketrans(
     {c: "\\" + c for c in "#$%&_{}"}

@@ -89,12 +89,12 @@ def through_time(figure: Figure, result: "Result", samples: Samples, stretches: 
     rows = len(states) + len(inputs)
     height = 2.8 if rows == 1 else 2.0 if rows < 4 else 1.25
     grid = panels(figure, rows, 2, (5.0, height), top=0.65, width_ratios=(5, 3))
-    residuals, dots, width = samples.y - np.vstack(result.fitted), min(_DOTS // rows, 1500), int(12 * height)
+    fitted, dots, width = np.vstack(result.fitted), min(_DOTS // rows, 1500), int(12 * height)
     for (left, right), k in zip(grid, states, strict=False):
-        _state(left, samples, stretches, k, dots // len(stretches))
+        _state(left, samples, stretches, k, fitted[:, k], dots // len(stretches))
         left.set_ylabel(label(signature.states[k] + " (hidden)" * (not samples.measured[k]), width))
         if samples.measured[k]:
-            _residuals(right, samples, stretches, residuals[:, k], result.noise[k], dots)
+            _residuals(right, samples, stretches, samples.y[:, k] - fitted[:, k], result.noise[k], dots)
         else:
             right.remove()
     for (left, right), k in zip(grid[len(states) :], inputs, strict=True):
@@ -131,10 +131,10 @@ def dotted(axes: Axes, x: Array, y: Array, colour: str, crowd: int) -> None:
     axes.plot(x, y, "o", color=colour, markersize=size, alpha=alpha, markeredgewidth=0)
 
 
-def _state(axes: Axes, samples: Samples, stretches: Sequence[Stretch], k: int, dots: int) -> None:
+def _state(axes: Axes, samples: Samples, stretches: Sequence[Stretch], k: int, fitted: Array, dots: int) -> None:
     measured = [samples.y[stretch.rows, k] for stretch in stretches]
     simulated = [stretch.x[:, k] for stretch in stretches]
-    low, high = limits(*(measured if samples.measured[k] else simulated))
+    low, high = limits(*(measured if samples.measured[k] else (fitted[stretch.rows] for stretch in stretches)))
     # A simulation that runs away must not flatten the data.
     floor, ceiling = low - (high - low) / 2, high + (high - low) / 2
     crowd = sum(min(np.isfinite(y).sum(), dots) for y in measured)
@@ -164,7 +164,8 @@ def _residuals(
     for group, colour in [(rest, GREY), *groups]:
         dotted(axes, samples.t[seen[group]], residuals[seen[group]], colour, len(seen))
     axes.axhspan(-2 * noise, 2 * noise, color=GREY, alpha=0.12, linewidth=0)
-    axes.set_ylim(limits(residuals[seen], -residuals[seen], np.array([-2.2, 2.2]) * noise))
+    largest = np.abs(residuals[seen]).max(initial=0)
+    axes.set_ylim(limits(np.array([-1, 1]) * np.clip(2.2 * noise, largest, 2 * largest or np.inf)))
 
 
 def _legend(figure: Figure, stretches: Sequence[Stretch], several: bool) -> None:

@@ -59,11 +59,13 @@ class Simulation:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about this simulation, in sentences."""
-        notes = []
+        # Timestamps need more digits, since their first ones never change.
+        notes, digits = [], 6 + int(math.log10(1 + abs(self.t[0]) / (np.ptp(self.t) or 1)))
         if self.left_data_at is not None:
-            notes.append(f"At time {self.left_data_at:.6g} the simulation is outside the region that the data cover.")
+            time = f"{self.left_data_at:.{digits}g}"
+            notes.append(f"At time {time} the simulation is outside the region that the data cover.")
         if self.diverged_at is not None:
-            notes.append(f"The simulation diverged at time {self.diverged_at:.6g}; later values are missing.")
+            notes.append(f"The simulation diverged at time {self.diverged_at:.{digits}g}; later values are missing.")
         return tuple(notes)
 
     def to_csv(self, target: str | Path | TextIO, *, band: bool = False) -> None:

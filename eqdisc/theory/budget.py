@@ -176,7 +176,7 @@ def error_budget(
         statement = _claim(bound, field_size, solver_error, doubts)
     else:
         causes = {
-            "the starts are too far apart": 0.0 if frame > 0 else spread,
+            "the starts cover the region too thinly": 0.0 if frame > 0 else spread,
             "the samples are too noisy": eta * (rate + 2 / design.shortest),
             "the model's curves are too far from the data": misfit * (rate + 2 / design.shortest),
             "the time step is too long": up_to(min(design.step, design.shortest)).E_interp * (rate + 2 / design.step),
