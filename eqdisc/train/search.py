@@ -60,19 +60,20 @@ class Search:
         """Look for fast decay, which a linearisation at a model without it cannot see.
 
         An unlikely equation is the sign: many terms mimic a state that is tied to the others. So each such state is
-        linearised once more as if it were strongly damped.
+        linearised once more with strong damping in place of its terms.
         """
         current, fit, mesh = self.best, self.best.fit, self.best.fit.problem.mesh
         entries = self.library.direction_of[list(current.support)] != 0
         costs = self.library.column_cost[list(current.support)] @ entries
         for k in [k for k in np.argsort(-costs)[:2] if entries[:, k].sum() > 1]:
             damping = _DAMPING / mesh.samples.step * (np.arange(len(costs)) == k)
-            step = collocation.linearise(fit.field, fit.x, mesh.h, mesh.context, damping)
+            field = current.field.with_parameters(np.r_[current.field.weights * ~entries[:, k], current.field.values])
+            step = collocation.linearise(field, fit.x, mesh.h, mesh.context, damping)
             try:
-                damped = replace(current, fit=Linearisation(fit.problem, fit.field, fit.x, step=step))
+                damped = replace(current, fit=Linearisation(fit.problem, field, fit.x, step=step))
             except DivergedError:
                 continue
-            screen = Screen(damped, self.library, tier=min(self.tier, 1))
+            screen = Screen(damped, self.library, tier=min(self.tier, 1), mean_square=fit.mean_square)
             self.refit(screen, self._shortlist(screen.proposals(_WIDTH), _LEADERS))
         return self.best
 
