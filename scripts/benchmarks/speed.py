@@ -84,13 +84,16 @@ def measure_calls(rows, one_run, clock):
         reader, writer = os.pipe()
         if not (child := os.fork()):
             began = clock()
-            call()
-            os.write(writer, str(clock() - began).encode())
+            try:
+                call()
+                os.write(writer, str(clock() - began).encode())
+            except Exception as error:
+                print(f"{name} failed at {rows} rows: {error!r}", file=sys.stderr)
             os._exit(0)
         os.close(writer)
         peak = os.wait4(child, 0)[2].ru_maxrss
         with os.fdopen(reader) as pipe:
-            found[name] = float(pipe.read()), peak / 1024
+            found[name] = float(pipe.read() or "nan"), peak / 1024
     Path("calls.json").write_text(json.dumps(found))
 
 
