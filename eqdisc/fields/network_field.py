@@ -42,8 +42,8 @@ class Frame:
 class NetworkField(Field):
     """known(z) + gain · outer @ (σ(ξ @ inner), ξ), where ξ is the standardised point followed by a 1.
 
-    The network drives the last block of states. The parameters are those of `known`, then `inner` (reads + 1, width)
-    and `outer` (outputs, width + reads + 1).
+    The network drives the last block of states. The parameters are `inner` (reads + 1, width), then `outer`
+    (outputs, width + reads + 1). The constants of `known` stay fixed, since the network could undo any change in them.
 
     Args:
         bound: A proved Lipschitz constant of the network everywhere. A network that has one reads the nearest
@@ -63,26 +63,20 @@ class NetworkField(Field):
     ):
         self.signature, self.frame, self.activation, self.bound = known.signature, frame, activation, bound
         self.known, self.inner, self.outer, self.width = known, inner, outer, inner.shape[1]
-        self.parameters = np.r_[known.parameters, inner.ravel(), outer.ravel()]
+        self.parameters = np.concatenate([inner.ravel(), outer.ravel()])
         self.driven = slice(self.signature.dim - len(outer), None)
+        self._copies: dict[Any, list[Tensor]] = {}
 
-    def split(self, parameters: Any) -> tuple[Any, Any, Any]:
-        """Those of `known`, of `inner` and of `outer`."""
-        a, b = len(self.known.parameters), -self.outer.size
-        return parameters[:a], parameters[a:b].reshape(self.inner.shape), parameters[b:].reshape(self.outer.shape)
+    def split(self, parameters: Any) -> tuple[Any, Any]:
+        """The two layers."""
+        size = self.inner.size
+        return parameters[:size].reshape(self.inner.shape), parameters[size:].reshape(self.outer.shape)
 
     def with_parameters(self, parameters: Array) -> Self:
-        known, inner, outer = self.split(parameters)
-        return type(self)(self.known.with_parameters(known), self.frame, self.activation, inner, outer)
+        return self.with_layers(*self.split(parameters))
 
     def with_layers(self, inner: Array, outer: Array, activation: str | None = None) -> Self:
         return type(self)(self.known, self.frame, activation or self.activation, inner, outer)
-
-    def moved(self, step: Array) -> Self:
-        known, inner, outer = self.split(step)
-        limits = self.known.step_limits()
-        known = self.known.moved(known if limits is None else np.clip(known, *limits))
-        return type(self)(known, self.frame, self.activation, self.inner + inner, self.outer + outer)
 
     def straight(self, step: Array, z: Array) -> Self:
         """The field after a step, with the output layer corrected so that its change at the points `z` is linear.
@@ -96,9 +90,6 @@ class NetworkField(Field):
         gram = features.T @ features
         ridge = _RIDGE * len(z) + 1e-12 * gram.diagonal()
         return moved.with_layers(moved.inner, moved.outer - np.linalg.solve(gram + np.diag(ridge), features.T @ bend).T)
-
-    def clipped(self) -> Self:
-        return self if self.known.step_limits() is None else self.moved(np.zeros_like(self.parameters))
 
     def standardised(self, z: Array) -> Array:
         """ξ (..., reads + 1) at the points `z`."""
@@ -142,32 +133,33 @@ class NetworkField(Field):
         return rates, jacobian
 
     def sensitivity(self, z: Array, transfer: Array) -> Array:
-        xi, first = self.standardised(z), len(self.known.parameters)
+        xi = self.standardised(z)
         hidden, slope = ACTIVATIONS[self.activation](xi.reshape(-1, xi.shape[2]) @ self.inner, True)
         out = np.empty((len(z), transfer.shape[2], len(self.parameters)))
-        if first:
-            out[:, :, :first] = self.known.sensitivity(z, transfer)
         features = np.concatenate([hidden.reshape(*xi.shape[:2], -1), xi], axis=2)
         weights = np.ascontiguousarray(transfer[..., self.driven] * self.frame.gain)
-        _back_propagate(
-            features, slope.reshape(*xi.shape[:2], -1), weights, np.ascontiguousarray(self.outer), first, out
-        )
+        _back_propagate(features, slope.reshape(*xi.shape[:2], -1), weights, np.ascontiguousarray(self.outer), out)
         return out
 
-    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
-        import torch
+    def _tensors(self, like: "Tensor") -> list["Tensor"]:
+        """The fixed arrays, which are copied to each device once."""
+        key, frame = (like.device, like.dtype), self.frame
+        if key not in self._copies:
+            arrays = frame.box, frame.centre, frame.spread, frame.gain, self.known.parameters
+            self._copies[key] = [like.new_tensor(frame.columns).long(), *map(like.new_tensor, arrays)]
+        return self._copies[key]
 
-        frame, (known, inner, outer) = self.frame, self.split(parameters)
-        read = z[..., frame.columns.tolist()]
-        if self.bound is not None:
-            read = read.clamp(*z.new_tensor(frame.box))
-        xi = (read - z.new_tensor(frame.centre)) / z.new_tensor(frame.spread)
-        hidden = getattr(torch.nn.functional, self.activation)(xi @ inner[:-1] + inner[-1])
-        own = hidden @ outer[:, : self.width].T + xi @ outer[:, self.width : -1].T + outer[:, -1]
-        own = own * z.new_tensor(frame.gain)
+    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+        from torch.nn import functional
+
+        (columns, box, centre, spread, gain, constants), (inner, outer) = self._tensors(z), self.split(parameters)
+        read = z.index_select(-1, columns)
+        xi = functional.pad(((read if self.bound is None else read.clamp(*box)) - centre) / spread, (0, 1), value=1.0)
+        hidden = getattr(functional, self.activation)(xi @ inner)
+        own = (hidden @ outer[:, : self.width].T + xi @ outer[:, self.width :].T) * gain
         if not self.known.parts:
             return own
-        return self.known.tensor_rates(z, known) + torch.nn.functional.pad(own, (self.driven.start, 0))
+        return self.known.tensor_rates(z, constants) + functional.pad(own, (self.driven.start, 0))
 
     def reads(self, name: str) -> bool:
         return self.signature.variables.index(name) in self.frame.columns or self.known.reads(name)
@@ -233,6 +225,7 @@ class NetworkField(Field):
     def describe(self) -> dict[str, Any]:
         return {
             "known": self.known.describe(),
+            "constants": self.known.parameters.tolist(),
             "frame": {name: array.tolist() for name, array in vars(self.frame).items()},
             "activation": self.activation,
             "width": self.width,
@@ -243,25 +236,25 @@ class NetworkField(Field):
     def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
         frame = Frame(**{name: np.array(values) for name, values in description["frame"].items()})
         reads, width, outputs = len(frame.columns) + 1, description["width"], len(frame.gain)
-        known, inner, outer = np.split(parameters, -outputs * (width + reads) - np.array([reads * width, 0]))
+        known, (inner, outer) = np.array(description["constants"], dtype=float), np.split(parameters, [reads * width])
         if description["activation"] not in ACTIVATIONS:
             raise KeyError(description["activation"])
         return cls(
             SymbolicField.restore(signature, description["known"], known), frame, description["activation"],
-            inner.reshape(reads, width), outer.reshape(outputs, -1), description["bound"],
+            inner.reshape(reads, width), outer.reshape(outputs, width + reads), description["bound"],
         )  # fmt: skip
 
 
 @kernel
-def _back_propagate(features: Array, slope: Array, transfer: Array, outer: Array, first: int, out: Array) -> None:
-    """Fill `out` (n, rows, parameters) from column `first` on. `features` are the hidden units' values, then ξ."""
+def _back_propagate(features: Array, slope: Array, transfer: Array, outer: Array, out: Array) -> None:
+    """Fill `out` (n, rows, parameters). `features` are the hidden units' values, then ξ."""
     n, stages, width = slope.shape
     length = features.shape[2]
-    second, pull = first + (length - width) * width, np.empty(width)
+    second, pull = (length - width) * width, np.empty(width)
     for i in range(n):
         for r in range(out.shape[1]):
             row = out[i, r]
-            row[first:] = 0.0
+            row[:] = 0.0
             for s in range(stages):
                 pull[:] = 0.0
                 values = features[i, s]
@@ -274,6 +267,6 @@ def _back_propagate(features: Array, slope: Array, transfer: Array, outer: Array
                 for j in range(width):
                     pull[j] *= slope[i, s, j]
                 for k in range(length - width):
-                    weight, target = values[width + k], row[first + k * width :]
+                    weight, target = values[width + k], row[k * width :]
                     for j in range(width):
                         target[j] += weight * pull[j]

@@ -15,6 +15,7 @@ from eqdisc.data.starts import points
 from eqdisc.distance.soft import soft_hausdorff
 from eqdisc.errors import FitError, InputError
 from eqdisc.fields import options
+from eqdisc.fields.network_field import NetworkField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.solve.rollout import roll_out
 from eqdisc.train import network_stages, stages
@@ -25,6 +26,7 @@ from eqdisc.train.task import Task
 from eqdisc.train.windows import Windows
 
 _START_RATE = 0.1  # of the learning rate, for the starts: they begin near their goal
+_KEPT = 30_000_000  # values of hidden units in one step, which its gradient needs
 _WIDTH = 128  # of a network whose width is not given
 
 
@@ -35,7 +37,7 @@ class Adam(Recipe):
     Attributes:
         lr: The first learning rate, which decays along a cosine.
         p, q: The exponents of the soft maximum and the soft minimum.
-        batch: The most windows in one step.
+        batch: The most windows in one step. A very wide network gets fewer.
         starts: The model's initial-value set, (n, dim), if it is not to be the data's. It may differ from that in
             number and order, and is refined with the field. All runs must then share their times.
     """
@@ -89,6 +91,8 @@ class _AdamRun(Run):
             ):
                 raise InputError(f"starts needs {x.shape[1]} columns, no inputs, and runs that share their times.")
             movable = np.ones_like(x0)
+        units = field.width if isinstance(field, NetworkField) else len(field.parameters)
+        self.batch = min(recipe.batch, _KEPT // (4 * windows.h.shape[1] * (units + 4 * x.shape[1])) + 1)
         # Adam moves everything at one pace, so each quantity is measured in its own size.
         unit = np.abs(field.parameters) if isinstance(field, SymbolicField) else np.ones_like(field.parameters)
         fixed = {
@@ -123,9 +127,9 @@ class _AdamRun(Run):
     def _loss(self, module: LightningModule) -> Tensor:
         recipe, device, paired = self.recipe, self.origin.device, self.recipe.starts is None
         chosen = torch.arange(len(self.starts), device=device)
-        if paired and len(chosen) > recipe.batch:
+        if paired and len(chosen) > self.batch:
             rng = np.random.default_rng([self.task.seed, self.done])
-            chosen = torch.as_tensor(rng.choice(len(chosen), recipe.batch, replace=False), device=device)
+            chosen = torch.as_tensor(rng.choice(len(chosen), self.batch, replace=False), device=device)
         # Each process rolls out its share; the loss is over all the curves, since a maximum does not split.
         world = module.trainer.world_size
         share = -(-len(chosen) // world)
@@ -166,7 +170,10 @@ class _AdamRun(Run):
 
     def outcome(self) -> Outcome:
         problem, field, x = self.snapshot()
-        fit = refine(replace(problem, slack=0.3), field, x, free=False)
+        problem = replace(problem, slack=0.3)
+        if isinstance(field, NetworkField):
+            return Outcome(network_stages.fitted(problem, field, x).settled().settled(), power=self.recipe.p)
+        fit = refine(problem, field, x, free=False)
         if fit is None:
             raise FitError("The trained field is not finite on the data. Lower lr, or use the default training.")
         return Outcome(stages.judge(self.task, fit), self.library, power=self.recipe.p)

@@ -51,8 +51,6 @@ class Posterior:
         for part, _ in fit.parts(free=True):
             self.gram += part.a.T @ part.a
             self.pull += part.a.T @ part.b
-        # A formula's constants have the user's units, so their own curvature is their yardstick.
-        self._yardstick = np.where(self.prior > 0, 1.0, 1e-6 * self.gram.diagonal() + 1e-300)
         variance = fit.rss / problem.rows + problem.floor
         self.used = 1 - self.prior * (root(self.gram / variance, self.prior) ** 2).sum(axis=0)
         spare = problem.rows - int(np.isnan(problem.pinned[problem.mesh.samples.first]).sum())
@@ -63,7 +61,7 @@ class Posterior:
         """The score after a lightly damped step, to first order."""
         fit = self.estimate.fit
         pull = self.pull / self.variance - self.prior * fit.field.parameters
-        step = solve(self.gram / self.variance, self.prior + self._yardstick, pull)
+        step = solve(self.gram / self.variance, self.prior + 1, pull)
         rss = max(fit.rss - 2 * step @ self.pull + step @ self.gram @ step, 0.0)
         return self.score - fit.deviance() + fit.deviance(rss)
 
@@ -80,7 +78,7 @@ class Posterior:
 
         before, z = cost(here.fit.rss, here.field), np.vstack([z, fence.z]) if fence else z
         for _ in range(10):
-            field = here.field.straight(solve(hessian, prior + damping * self._yardstick, pull), z)
+            field = here.field.straight(solve(hessian, prior + damping, pull), z)
             trial = stretched(here.fit.problem, field, here.fit.x)
             if trial and (gain := before - cost(trial.rss, field)) > 0:
                 return Estimate(trial.settled(), precision, max(damping / 4, 1e-3)), gain

@@ -7,20 +7,20 @@ from eqdisc.data.trajectories import Array
 from eqdisc.errors import FitError
 from eqdisc.fields.network_field import NetworkField
 
-_FIXED = np.array([0.0, 0.25])  # precisions of a formula's constants, and of the hidden units' biases
+_BIAS_PRECISION = 0.25  # of the hidden units; the only one that is fixed
 
 
 def groups(field: NetworkField) -> Array:
-    """Which parameters share a precision: after the fixed ones, those from each variable, and two for each output."""
+    """Which parameters share a precision: those from each variable, the biases, and each output's units and bypass."""
     reads, outputs = len(field.inner) - 1, np.arange(len(field.outer))[:, None]
-    inner = np.repeat(np.r_[2 + np.arange(reads), 1], field.width)
-    outer = 2 + reads + 2 * outputs + (np.arange(field.outer.shape[1]) >= field.width)
-    return np.r_[np.zeros(len(field.known.parameters), dtype=int), inner, outer.ravel()]
+    inner = np.repeat(np.arange(reads + 1), field.width)
+    outer = 1 + reads + 2 * outputs + (np.arange(field.outer.shape[1]) >= field.width)
+    return np.r_[inner, outer.ravel()]
 
 
 def first_precision(field: NetworkField) -> Array:
     reads = len(field.inner) - 1
-    return np.r_[_FIXED, np.full(reads, reads / 2), np.ones(2 * len(field.outer))]
+    return np.r_[np.full(reads, reads / 2), _BIAS_PRECISION, np.ones(2 * len(field.outer))]
 
 
 def next_precision(field: NetworkField, precision: Array, used: Array, *, bend: float, pace: float) -> Array:
@@ -34,9 +34,10 @@ def next_precision(field: NetworkField, precision: Array, used: Array, *, bend: 
     used, squares = (np.bincount(groups(field), values) for values in (used, field.parameters**2))
     # A little of a unit prior keeps a group that the data do not see from drifting.
     wanted = precision ** (1 - pace) * ((np.maximum(used, 0) + 0.1) / (squares + 1e-3)) ** pace
-    hidden = slice(len(field.inner) + 1, None, 2)
+    hidden = slice(len(field.inner), None, 2)
     wanted[hidden] = np.maximum(wanted[hidden], (np.minimum((field.inner[:-1] ** 2).sum(axis=0), 1).mean() / bend) ** 2)
-    return np.r_[_FIXED, np.clip(wanted, 1e-6, 1e4)[len(_FIXED) :]]
+    wanted[len(field.inner) - 1] = _BIAS_PRECISION
+    return np.clip(wanted, 1e-6, 1e4)
 
 
 def overfitting(used: float, rows: float) -> float:

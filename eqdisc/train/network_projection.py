@@ -34,7 +34,7 @@ class Regression:
         self._xi = field.standardised(moments.points).reshape(-1, len(field.inner))
         hidden, self._slope = ACTIVATIONS[field.activation](self._xi @ field.inner, True)
         self._features, self._prior = moments.of_values(np.c_[hidden, self._xi]), precision[groups(field)]
-        self._inner_prior, outer_prior = field.split(self._prior)[1:]
+        self._inner_prior, outer_prior = field.split(self._prior)
         gram = self._features.T @ self._features
         self._roots = np.array([root(gram / v, prior) for v, prior in zip(variance, outer_prior, strict=True)])
         pull = (moments.target / variance).T @ self._features
@@ -63,7 +63,7 @@ class Regression:
         """For each parameter, how far the data and not the prior determine it, from 0 to 1."""
         inner = root(self._normal_equations[0], self._inner_prior.ravel())
         variances = [np.einsum("...ij,...ij->...j", r, r).ravel() for r in (inner, self._roots)]
-        return 1 - self._prior * np.r_[0 * self.field.known.parameters, *variances]
+        return 1 - self._prior * np.concatenate(variances)
 
     @cached_property
     def score(self) -> float:

@@ -29,11 +29,10 @@ def improved(moments: Moments, field: NetworkField, device: torch.device) -> tup
         for chosen in (~held, held)
     )
     unit = torch.tensor(field.frame.gain * deviation, device=device)
-    constants = torch.tensor(field.known.parameters, device=device)
-    weights = torch.tensor(field.parameters[len(constants) :], device=device, requires_grad=True)
+    weights = torch.tensor(field.parameters, device=device, requires_grad=True)
 
     def squares(z: Tensor, rows: Tensor, known: Tensor, target: Tensor) -> Tensor:
-        own = field.tensor_rates(z, torch.cat([constants, weights]))[..., field.driven] - known
+        own = field.tensor_rates(z, weights)[..., field.driven] - known
         return (rows @ own / unit - target).square().sum()
 
     def loss() -> Tensor:
@@ -51,8 +50,4 @@ def improved(moments: Moments, field: NetworkField, device: torch.device) -> tup
     before = held_out()
     torch.optim.LBFGS([weights], max_iter=_STEPS, history_size=_HISTORY, line_search_fn="strong_wolfe").step(loss)
     gain = 1 - held_out() / before
-    return (
-        (field.with_parameters(torch.cat([constants, weights]).detach().cpu().numpy()), gain)
-        if gain > 0
-        else (field, 0)
-    )
+    return (field.with_parameters(weights.detach().cpu().numpy()), gain) if gain > 0 else (field, 0)

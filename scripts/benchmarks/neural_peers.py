@@ -29,7 +29,7 @@ def _standardised(t: Array, y: Array) -> tuple[Array, Array, Callable[[Rates], R
     )
 
 
-def with_torchdiffeq(t: Array, y: Array, lr: float = 0.02) -> Iterator[Rates]:
+def with_torchdiffeq(t: Array, y: Array, lr: float) -> Iterator[Rates]:
     import torch
     from torch import nn
     from torchdiffeq import odeint
@@ -53,7 +53,7 @@ def with_torchdiffeq(t: Array, y: Array, lr: float = 0.02) -> Iterator[Rates]:
         schedule.step()
 
 
-def with_diffrax(t: Array, y: Array, lr: float = 0.01) -> Iterator[Rates]:
+def with_diffrax(t: Array, y: Array, lr: float) -> Iterator[Rates]:
     """The first field comes once compilation is over."""
     import diffrax
     import jax
