@@ -1,6 +1,6 @@
 """Do planned experiments reach their accuracy through `eqdisc.fit`, and do suggested starts beat random ones?
 
-python scripts/benchmarks/planning.py [plans] [starts] [--seeds N]
+python scripts/benchmarks/planning.py [plans] [starts] [--seeds N] [--system NAME]
 """
 
 import argparse
@@ -84,11 +84,11 @@ def extended(equations, box, duration, seed):
     return [np.linalg.norm(rates(result, points) - truth) / np.linalg.norm(truth) for result in results]
 
 
-def starts(seeds):
+def starts(seeds, names):
     print(f"| System | {FIRST} random starts | and {ADDED} suggested | and {ADDED} random | Suggested / random |")
     print("|---" * 5 + "|")
-    for name, system in SYSTEMS.items():
-        errors = np.array([extended(*system, seed) for seed in range(seeds)])
+    for name in names:
+        errors = np.array([extended(*SYSTEMS[name], seed) for seed in range(seeds)])
         means = " | ".join(f"{mean:.2%}" for mean in np.exp(np.log(errors).mean(axis=0)))
         ratios = np.log(errors[:, 1] / errors[:, 2])
         ratio, spread = np.exp(ratios.mean()), ratios.std(ddof=1) / np.sqrt(seeds)
@@ -99,7 +99,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["plans", "starts"])
     parser.add_argument("--seeds", type=int, help="by default 10 for the plans, and 100 for the starts")
+    parser.add_argument("--system", action="append", choices=SYSTEMS, help="for the starts; by default all")
     arguments = parser.parse_args()
-    for part in arguments.parts:
-        measure, seeds = {"plans": (plans, 10), "starts": (starts, 100)}[part]
-        measure(arguments.seeds or seeds)
+    if "plans" in arguments.parts:
+        plans(arguments.seeds or 10)
+    if "starts" in arguments.parts:
+        starts(arguments.seeds or 100, arguments.system or SYSTEMS)
