@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from eqdisc.compiled import kernel
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field, Signature
 from eqdisc.fields.network_bounds import largest_slope
-from eqdisc.fields.network_units import ACTIVATIONS, as_relus
+from eqdisc.fields.network_units import ACTIVATIONS, BrokenLines, as_relus
 from eqdisc.fields.symbolic import SymbolicField
 
 if TYPE_CHECKING:
@@ -100,20 +101,31 @@ class NetworkField(Field):
         ) / self.frame.spread
         return xi
 
+    @cached_property
+    def _lines(self) -> BrokenLines | None:
+        """The quicker form of a ReLU network whose units share few directions."""
+        firsts = BrokenLines.directions(self.inner) if self.activation == "relu" else self.inner[-1]
+        return BrokenLines(self.inner, self._output[:, : self.width], firsts) if 4 * len(firsts) < self.width else None
+
+    @cached_property
+    def _output(self) -> Array:
+        return self.outer * self.frame.gain[:, None]
+
     def _evaluate(self, z: Array, slopes: bool) -> tuple[Array, Array]:
-        n, dim, width, outputs = len(z), self.signature.dim, self.width, len(self.outer)
-        xi, outer = self.standardised(z), self.outer * self.frame.gain[:, None]
-        values, jacobian = xi @ outer[:, width:].T, np.empty((n * slopes, outputs * dim))
-        if slopes:
-            by_unit = (outer.T[:width, :, None] * self.inner.T[:, None, :dim]).reshape(width, -1)
-        size = max(_CHUNK // width, 64)
-        for rows in (slice(start, start + size) for start in range(0, n, size)):
-            hidden, slope = ACTIVATIONS[self.activation](xi[rows] @ self.inner, slopes)
-            values[rows] += hidden @ outer[:, :width].T
+        n, dim, width, xi, outer = len(z), self.signature.dim, self.width, self.standardised(z), self._output
+        values, jacobian = xi @ outer[:, width:].T, np.zeros((n * slopes, len(outer), dim))
+        if self._lines:
+            self._lines.add(xi, values, jacobian)
+        else:
+            size = max(_CHUNK // width, 16)
             if slopes:
-                jacobian[rows] = slope @ by_unit
-        jacobian = (jacobian.reshape(-1, outputs, dim) + outer[:, width : width + dim]) / self.frame.spread[:dim]
-        return values, jacobian
+                by_unit = (outer.T[:width, :, None] * self.inner.T[:, None, :dim]).reshape(width, -1)
+            for rows in (slice(start, start + size) for start in range(0, n, size)):
+                hidden, slope = ACTIVATIONS[self.activation](xi[rows] @ self.inner, slopes)
+                values[rows] += hidden @ outer[:, :width].T
+                if slopes:
+                    jacobian[rows] = (slope @ by_unit).reshape(-1, len(outer), dim)
+        return values, (jacobian + outer[:, width : width + dim]) / self.frame.spread[:dim] if slopes else jacobian
 
     def rates(self, z: Array) -> Array:
         rates = self.known.rates(z) if self.known.parts else np.zeros((len(z), self.signature.dim))
@@ -185,7 +197,7 @@ class NetworkField(Field):
     def _slope_bound(self, box: Array, effort: float, goal: float = 0.0) -> float:
         frame, dim = self.frame, self.signature.dim
         inner = self.inner[:-1] / frame.spread[:, None]
-        outer = self.outer * frame.gain[:, None]
+        outer = self._output
         bias, bypass = self.inner[-1] - frame.centre @ inner, outer[:, self.width :][:, :dim] / frame.spread[:dim]
         return largest_slope(
             inner, bias, outer[:, : self.width], bypass, self.activation, box, effort=effort, goal=goal

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from eqdisc.compiled import kernel
 from eqdisc.data.trajectories import Array
 
 _BEND = 12.0  # beyond this a softplus is straight to five digits
@@ -64,3 +65,59 @@ def as_relus(inner: Array, outer: Array, box: Array, tolerance: Array, most: int
         bypass += np.outer(outer[:, j], slopes[0] * inner[:, j])
         bypass[:, -1] += outer[:, j] * (values[0] - slopes[0] * knots[0])
     return np.hstack(inners), np.hstack([*outers, bypass])
+
+
+class BrokenLines:
+    """ReLUs that share directions, as one table for each direction: a bisection then stands for all of its units.
+
+    Args:
+        inner, outer: (reads + 1, width) and (outputs, width).
+        firsts: The first unit of each direction, as from `directions`.
+    """
+
+    def __init__(self, inner: Array, outer: Array, firsts: Array):
+        self._directions, self._kinks = np.ascontiguousarray(inner[:-1, firsts].T), -inner[-1]
+        self._ends = np.r_[firsts, len(self._kinks)]
+        # Beyond kink j, the units of its direction add up to slopes[j] · u − offsets[j].
+        self._slopes, self._offsets = (
+            np.vstack([part.cumsum(axis=0) for part in np.split(table.T, firsts[1:])]).copy()
+            for table in (outer, outer * self._kinks)
+        )
+
+    @staticmethod
+    def directions(inner: Array) -> Array:
+        """The first of each series of units that have one direction and rising kinks."""
+        return np.flatnonzero(np.r_[True, np.diff(inner[:-1]).any(axis=0) | (np.diff(inner[-1]) > 0)])
+
+    def add(self, xi: Array, values: Array, jacobian: Array) -> None:
+        """Add to the `values` (n, outputs) at the points `xi`, and to their `jacobian` (n or 0, outputs, dim)."""
+        _add_lines(xi, self._directions, self._kinks, self._ends, self._slopes, self._offsets, values, jacobian)
+
+
+@kernel
+def _add_lines(
+    xi: Array,
+    directions: Array,
+    kinks: Array,
+    ends: Array,
+    slopes: Array,
+    offsets: Array,
+    values: Array,
+    jacobian: Array,
+) -> None:
+    for i in range(len(xi)):
+        for line in range(len(directions)):
+            u = 0.0
+            for k in range(directions.shape[1]):
+                u += directions[line, k] * xi[i, k]
+            j, count = ends[line], ends[line + 1] - ends[line]
+            while count > 1:
+                j += count // 2 if kinks[j + count // 2] < u else 0
+                count -= count // 2
+            if u <= kinks[j]:
+                continue
+            for c in range(values.shape[1]):
+                values[i, c] += slopes[j, c] * u - offsets[j, c]
+            for c in range(values.shape[1] if len(jacobian) else 0):
+                for k in range(jacobian.shape[2]):
+                    jacobian[i, c, k] += slopes[j, c] * directions[line, k]

@@ -12,7 +12,7 @@ from eqdisc.train.network_stages import Growth, Rounds, fitted, sample
 from eqdisc.train.recipe import Outcome, Snapshot, SolvedRun
 from eqdisc.train.task import Task
 
-_STAGES = {"regress": "start", "widen": "start", "shoot": "shoot", "extend": "shoot"}
+_STAGES = {"regress": "start", "widen": "start", "shoot": "shoot", "extend": "shoot", "settle": "shoot"}
 
 
 class NetworkRun(SolvedRun):

@@ -22,10 +22,10 @@ from eqdisc.train.network_class import Fence
 from eqdisc.train.network_newton import MOST_WEIGHTS, Estimate, Posterior, descend
 from eqdisc.train.network_prior import first_precision
 from eqdisc.train.network_projection import MOST_HIDDEN_WEIGHTS, Regression, converge
-from eqdisc.train.network_stretches import Stretched, refined, stretched
+from eqdisc.train.network_stretches import Stretched, refined, stretched, stretches
 from eqdisc.train.network_weak import Moments
 from eqdisc.train.network_wide import improved
-from eqdisc.train.problem import Problem
+from eqdisc.train.problem import Linearisation, Problem
 from eqdisc.train.recipe import Snapshot
 from eqdisc.train.task import Task
 
@@ -203,19 +203,25 @@ class Rounds:
         explained = bool((growth.variance < _EXPLAINED * moments.noise).all())
         problem = replace(growth.snapshot.problem, slack=_FIRM if explained else _MIDDLE)
         growth = replace(growth, snapshot=growth.snapshot._replace(problem=problem), damping=1.0, settled=explained)
-        return replace(growth, phase="shoot" if len(growth.field.parameters) <= MOST_WEIGHTS else "finish")
+        if len(growth.field.parameters) > MOST_WEIGHTS:
+            return replace(self._on(growth, len(self.task.samples)), phase="settle")
+        return replace(self._on(growth, len(self.task.samples)) if explained else growth, phase="shoot")
 
     def _posterior(self, growth: Growth, fit: Stretched) -> Posterior:
         stated, field = self.task.stated, growth.field
         held = field.stands_alone and (stated.lipschitz is not None or stated.offset is not None)
         return Posterior(Estimate(fit, growth.precision, growth.damping), Fence(field, stated) if held else None)
 
+    def _renoised(self, growth: Growth) -> Stretched:
+        """With the nodes, the noise and the mesh that suit the field as it now is."""
+        fit = fitted(*growth.snapshot).settled()
+        problem, x = refined(residuals.renoised(fit) if self.task.weighted else fit.problem, fit.field, fit.x)
+        return fitted(problem, fit.field, x)
+
     def _retuned(self, growth: Growth) -> Posterior:
-        """With the noise, the mesh and the slack that suit the field as it now is."""
-        field, fit = growth.field, fitted(*growth.snapshot).settled()
-        problem = residuals.renoised(fit) if self.task.weighted else fit.problem
-        problem, x = refined(problem, field, fit.x)
-        best = self._posterior(growth, fitted(problem, field, x))
+        """With a better slack too."""
+        fit = self._renoised(growth)
+        problem, field, x, best = fit.problem, fit.field, fit.x, self._posterior(growth, fit)
         for slack in (problem.slack / 5, *[problem.slack * 3] * residuals.is_structured(best.estimate.fit)):
             if _FIRM / 3 < slack <= _LOOSE and (other := stretched(replace(problem, slack=slack), field, x)):
                 rival = self._posterior(growth, other)
@@ -255,19 +261,23 @@ class Rounds:
         )
 
     def _on(self, growth: Growth, size: int) -> Growth:
+        if size <= growth.size:
+            return growth
         old = growth.snapshot.problem
         problem, x = sample(self.task, size, old.scale)
-        problem, x = refined(replace(problem, slack=old.slack), growth.field, x)
-        return replace(growth, snapshot=Snapshot(problem, growth.field, x), size=size)
+        return replace(growth, snapshot=Snapshot(replace(problem, slack=old.slack), growth.field, x), size=size)
 
     def extend(self, growth: Growth) -> Growth:
         """Take in more of the data."""
-        return self.shoot(replace(self._on(growth, self._enough(8 * growth.size)), settled=False))
+        return self.shoot(self._on(growth, self._enough(8 * growth.size)))
+
+    def settle(self, growth: Growth) -> Growth:
+        """For a network too large to shoot with: fit the nodes and the noise alone."""
+        fit = self._renoised(growth)
+        return replace(growth, snapshot=Snapshot(fit.problem, fit.field, fit.x), phase="finish")
 
     def finish(self, growth: Growth) -> Growth:
         """Give the network the form and the size that were asked for."""
-        if growth.size < len(self.task.samples):
-            growth = self._on(growth, len(self.task.samples))
         field, wanted = growth.field, self._blank.width if self._blank.width > self._widest else 0
         if self.model.activation != field.activation:
             most = wanted - 2 * field.width if wanted > 3 * field.width else max(_RELUS, _RELUS_BY_UNIT * field.width)
@@ -282,7 +292,8 @@ class Rounds:
         field = growth.field
         if growth.bend == _GENTLE:
             return 1e-7 * field.frame.gain
-        fit = next(fitted(*growth.snapshot).parts(free=False))[0]
+        part, nodes = next(stretches(growth.snapshot.problem))
+        fit = Linearisation(part, field, growth.snapshot.x[nodes], free=False)
         information = (fit.whiten(np.ascontiguousarray(fit.step.transfer.sum(axis=1)[..., field.driven])) ** 2).mean(0)
         doubt = np.sqrt(growth.used / len(field.outer) / (information * growth.snapshot.problem.rows + 1e-300))
         return np.clip(0.3 * doubt, 1e-5 * field.frame.gain, 2e-3 * field.frame.gain)

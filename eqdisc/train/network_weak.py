@@ -16,7 +16,7 @@ from eqdisc.train.windows import even_cuts, padded
 
 _POINTS, _MOMENTS = 8, 4  # in each window
 _TRAVEL = 2.1  # the farthest that a state usually moves in a window, in units of its spread
-_WINDOWS = 2000  # the most that are used
+WINDOWS, _ENTRIES = 2000, 2_000_000  # the most in use, unless they are fewer than this over the hidden weights
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,6 @@ class Moments:
         target: In units of each output's gain, (window · moment, outputs).
         noise: The variance that the noise alone would leave, (outputs,).
         rows: How many of the target's rows are not padding.
-        samples: How many samples the windows hold.
     """
 
     points: Array
@@ -37,7 +36,6 @@ class Moments:
     target: Array
     noise: Array
     rows: int
-    samples: int
 
     @classmethod
     def of(cls, task: Task, field: NetworkField) -> "Moments | None":
@@ -53,7 +51,9 @@ class Moments:
         first = np.flatnonzero(even_cuts(samples, int(np.clip(_TRAVEL / pace, 2 * order + 2, 2000))))
         last = np.r_[first[1:], len(samples)] - 1
         chosen = np.flatnonzero(last - first >= order)
-        chosen = np.sort(np.random.default_rng(task.seed).permutation(chosen)[:_WINDOWS])
+        chosen = np.sort(
+            np.random.default_rng(task.seed).permutation(chosen)[: max(WINDOWS, _ENTRIES // field.inner.size)]
+        )
         if not len(chosen):
             return None
         first, last = first[chosen], last[chosen]
@@ -85,7 +85,7 @@ class Moments:
         if not np.isfinite(target).all():
             return None
         noise = variance.mean(axis=0) / field.frame.gain**2
-        return cls(z.reshape(len(first), _POINTS, -1), weights, target, noise, int(real.sum()), int((~padding).sum()))
+        return cls(z.reshape(len(first), _POINTS, -1), weights, target, noise, int(real.sum()))
 
     def of_values(self, values: Array) -> Array:
         """The rows (window · moment, columns) that `values` (window · point, columns) at the points give."""

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from eqdisc.fields.network_field import NetworkField
-from eqdisc.train.network_weak import Moments
+from eqdisc.train.network_weak import WINDOWS, Moments
 
 _STEPS, _HISTORY = 30, 10
 _CPU_CHUNK, _DEVICE_CHUNK = 1 << 18, 1 << 26  # points times units at once
@@ -23,10 +23,11 @@ def improved(moments: Moments, field: NetworkField, device: torch.device) -> tup
         known.reshape(windows, per_window, -1),
         moments.target.reshape(windows, -1, len(deviation)) / deviation,
     )
-    held = np.arange(windows) % _HELD_OUT == _HELD_OUT - 1
+    some = np.arange(0, windows, -(-windows // WINDOWS))
+    held = some[_HELD_OUT - 1 :: _HELD_OUT]
     seen, unseen = (
         list(zip(*(torch.tensor(array[chosen], device=device).split(size) for array in arrays), strict=True))
-        for chosen in (~held, held)
+        for chosen in (np.setdiff1d(some, held), held)
     )
     unit = torch.tensor(field.frame.gain * deviation, device=device)
     weights = torch.tensor(field.parameters, device=device, requires_grad=True)
