@@ -1,5 +1,6 @@
 """Sweeps. A job that fails leaves a record, not an exception, so the others go on and all are compared at the end."""
 
+import gc
 import json
 import shlex
 import sys
@@ -70,6 +71,7 @@ def job(settings: Settings, folder: Path, overrides: list[str]) -> None:
     except Exception as error:
         record(error=(outcome := f"{type(error).__name__}: {error}"), traceback=traceback.format_exc())
     print(f"{folder.name}: {outcome}", file=sys.stderr)
+    gc.collect()  # Lightning's trainer holds the fit's arrays in a cycle, and this process may take many more jobs
 
 
 @contextmanager
