@@ -51,7 +51,7 @@ def calls(rows, one_run):
     table = [[r, t, *x] for r in range(runs) for t, x in zip(made.t[r].tolist(), made.x[r].tolist(), strict=True)]
     write_csv("data.csv", ["run", "t", *SPRING], table)
     data = eqdisc.read("data.csv")
-    eqdisc.fit(data).save("run")
+    in_a_fork("the first fit", lambda: eqdisc.fit(data).save("run"), time.perf_counter)
     result, plane = eqdisc.load("run"), eqdisc.theory.LipschitzClass(1, 0, d=2)
     points = np.random.default_rng(1).uniform(-1, 1, size=(rows, 2))
     models = {"sindy": eqdisc.Sindy(), "linear": eqdisc.Linear(), "relu_mlp": eqdisc.ReluMLP()}
@@ -72,29 +72,31 @@ def calls(rows, one_run):
 
 
 def measure_calls(rows, one_run, clock):
-    """Each feature in a fork of this process, so that each has a peak of its own."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path.cwd()
         os.chdir(scratch)
         for call in calls(RUN // 2, one_run).values():
             call()
         os.chdir(folder)
-    found = {}
-    for name, call in calls(rows, one_run).items():
-        reader, writer = os.pipe()
-        if not (child := os.fork()):
-            began = clock()
-            try:
-                call()
-                os.write(writer, str(clock() - began).encode())
-            except Exception as error:
-                print(f"{name} failed at {rows} rows: {error!r}", file=sys.stderr)
-            os._exit(0)
-        os.close(writer)
-        peak = os.wait4(child, 0)[2].ru_maxrss
-        with os.fdopen(reader) as pipe:
-            found[name] = float(pipe.read() or "nan"), peak / 1024
+    found = {name: in_a_fork(name, call, clock) for name, call in calls(rows, one_run).items()}
     Path("calls.json").write_text(json.dumps(found))
+
+
+def in_a_fork(name, call, clock):
+    """The seconds and the peak megabytes of `call`, which leaves this process as small as it was."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        began = clock()
+        try:
+            call()
+            os.write(writer, str(clock() - began).encode())
+        except Exception as error:
+            print(f"{name} failed: {error!r}", file=sys.stderr)
+        os._exit(0)
+    os.close(writer)
+    peak = os.wait4(child, 0)[2].ru_maxrss
+    with os.fdopen(reader) as pipe:
+        return float(pipe.read() or "nan"), peak / 1024
 
 
 def measure_command(line, folder, *, first, cpu):
