@@ -12,6 +12,7 @@ import pytest
 import sympy
 
 import eqdisc
+from eqdisc.result import storage
 
 T = np.linspace(0, 3, 31)
 MODELS = {
@@ -162,3 +163,13 @@ def test_a_formula_of_sympy_expressions_is_saved_as_text(decay, tmp_path):
     eqdisc.fit(decay, eqdisc.Formula({"x": -sympy.Symbol("k") * sympy.Symbol("x")}), out=tmp_path)
 
     assert eqdisc.load(tmp_path).settings["model"]["equations"] == {"x": "-k*x"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
+def test_the_runs_that_each_format_saved_still_open_and_simulate(version, name):
+    """They are fits of x' = −x/2, made by scripts/save_fixtures.py."""
+    result = eqdisc.load(Path(__file__).parent / "saved" / f"format-{version}" / name)
+
+    assert result.simulate([2], T).x[:, 0] == pytest.approx(2 * np.exp(-T / 2), abs=0.01)
+    assert repr(result).startswith("Verdict")
