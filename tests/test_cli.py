@@ -110,6 +110,30 @@ def test_text_in_names_stays_text(command, name):
     assert yaml.safe_load(Path(f"out{name}/config.yaml").read_text())["data"]["files"] == [file]
 
 
+DECAY = noisy(3 * np.exp(-T / 2))
+
+
+@pytest.mark.parametrize(
+    ("columns", "rate"),
+    [
+        ({"constant": 5.0}, -0.5),
+        ({"copy": DECAY}, -0.5),
+        ({"empty": np.nan}, -0.5),
+        ({"t": 1_700_000_000_000 + np.rint(1000 * T).astype(int)}, -0.5e-3),
+        ({"t": 1e-24 * T, "x": 1e24 * DECAY}, -0.5e24),
+    ],
+    ids=["constant", "copy", "empty", "epoch", "extreme"],
+)
+def test_awkward_columns_leave_the_rate_as_it_is(command, columns, rate):
+    write("run.csv", {"t": T, "x": DECAY} | columns)
+
+    assert command("fit run.csv model.degree=2 --out a").status == 0
+
+    result = eqdisc.load("a")
+    x = result.simulate(result.data.x[0][0], [0, -1 / rate]).x[:, 0]
+    assert x[1] / x[0] == pytest.approx(np.exp(-1), rel=0.01)
+
+
 def test_a_formula_with_a_hidden_state_is_fitted_from_flags(command):
     blood = 5 * 2 / (2 - 0.3) * (np.exp(-0.3 * T) - np.exp(-2 * T))
     write("dose.csv", {"t": T, "blood": noisy(blood)})
