@@ -150,7 +150,7 @@ def _saturation(v: Variable) -> Iterator[Term]:
 
 def _hill(v: Variable) -> Iterator[Term]:
     below = add(power(K, TWO), power(v.x, TWO))
-    for k in v.size * np.geomspace(0.04, 1, 6):
+    for k in v.size * np.geomspace(0.04, 1, 6) if v.role != "rate" else ():
         yield Term(div(power(v.x, TWO), below), 5, (_scale(k),))
         yield Term(div(ONE, below), 6, (_scale(k),))
         yield Term(div(v.x, below), 7, (_scale(k),))

@@ -13,7 +13,7 @@ from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
 from eqdisc.train.problem import Linearisation
-from eqdisc.train.refitting import INEXACT, refit, renoised
+from eqdisc.train.refitting import INEXACT, LOOSE, MIDDLE, refit, renoised
 from eqdisc.train.screen import Screen
 from eqdisc.train.search import Search
 from eqdisc.train.subsets import Support
@@ -23,6 +23,7 @@ _PER_CONSTANT = 4  # residuals that count, at least
 # Constants that are fitted to one whole record also fit its drift, so it is forecast in stretches. Each counts once.
 _STRETCHES = 12
 _LEAST_HORIZON = 300  # samples
+_FAR = 3.0  # times the usual miss
 
 
 def judge(task: Task, fit: Linearisation, *, structured: bool = False) -> Linearisation:
@@ -34,12 +35,34 @@ def judge(task: Task, fit: Linearisation, *, structured: bool = False) -> Linear
     return Linearisation(problem, fit.field, fit.x, free=fit.free)
 
 
-def lengthened(task: Task, candidate: Candidate) -> Candidate:
-    """The candidate refitted with ever less slack, which is a longer horizon, for as long as it follows the data."""
+def loosened(task: Task, candidate: Candidate) -> Candidate:
+    """The candidate with slack, and its terms chosen again.
+
+    A short record cannot be thinned to independent residuals. Its slack is taken for noise in the dynamics instead,
+    and the evidence chooses how much there is.
+    """
+
+    def at(slack: float) -> Candidate:
+        best = refit(task, candidate, replace(candidate.fit.problem, slack=slack))
+        for _ in range(2):
+            best = refit(task, best, judge(task, best.fit, structured=True).problem)
+            best = Search(best).climb() if best.library else best
+        return best
+
+    slacks = (MIDDLE, LOOSE / 2) if candidate.fit.problem.length <= INEXACT else (MIDDLE,)
+    return min(map(at, slacks), key=lambda best: best.score)
+
+
+def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Candidate:
+    """The candidate refitted with ever less slack, which is a longer horizon, for as long as it follows the data.
+
+    Args:
+        whole: Whether to go on to whole runs, however long they are.
+    """
     limit = np.maximum(0.25, 2 * residuals.unexplained(candidate.fit))
     horizon = max(candidate.fit.problem.length / _STRETCHES, _LEAST_HORIZON)
     longest = candidate.fit.problem.mesh.samples.longest
-    least = 1 / horizon if task.weighted and horizon < longest else 0.03 / longest
+    least = 1 / horizon if task.weighted and horizon < longest and not whole else 0.03 / longest
     while candidate.fit.problem.slack > least:
         problem = replace(renoised(task, candidate.fit), slack=max(candidate.fit.problem.slack / 5, least))
         longer = refit(task, candidate, problem, tolerance=0.01, steps=25)
@@ -49,8 +72,24 @@ def lengthened(task: Task, candidate: Candidate) -> Candidate:
     return refit(task, candidate, renoised(task, candidate.fit), tolerance=1e-3, steps=25)
 
 
+def for_forecasts(task: Task, candidate: Candidate) -> Candidate:
+    """The candidate lengthened, but not at the price of its starts.
+
+    A model that drifts gains by starting far from where the data do, and in a short record any shift of the start
+    tells. The starts are then fixed, so that the constants suit a simulation from there.
+    """
+    free, mesh = lengthened(task, candidate), candidate.fit.problem.mesh
+    x, moved = candidate.fit.x[mesh.at_samples], free.fit.x[free.fit.problem.mesh.at_samples]
+    misses = (moved - x)[mesh.samples.first] / mesh.samples.scale / residuals.unexplained(free.fit)
+    drifts = candidate.fit.problem.length <= INEXACT or np.nanmax(np.mean(misses**2, axis=0)) > _FAR**2
+    if not (task.weighted and drifts):
+        return free
+    problem = replace(candidate.fit.problem, pinned=np.where(mesh.samples.first[:, None], x, np.nan))
+    return lengthened(task, refit(task, candidate, problem), whole=True)
+
+
 def by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:
-    """The models of a search and their neighbours, refitted to forecast and with that added to their scores."""
+    """The models of a search and their neighbours, each with its score raised for how badly it forecasts."""
     leader = lengthened(task, search.best)
     reference, screen = leader.fit, search.screen()
     scored: dict[Support, tuple[float, Candidate]] = {}
@@ -61,17 +100,15 @@ def by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:
             if size - 1 <= len(support) <= size + 2 and taken[len(support)] <= 4:
                 search.refit(screen, [support], patient=True)
         scored |= {c.support: _forecasting(c, reference) for c in search.fits() if c.support not in scored}
-        previous, leader = leader, min(scored.values(), key=lambda entry: entry[0])[1]
-        if leader.support == previous.support:
+        best = min(scored.values(), key=lambda entry: entry[0])[1]
+        if best.support == leader.support:
             break
+        leader = lengthened(task, best)
     return sorted((entry for entry in scored.values() if entry[0] < np.inf), key=lambda entry: entry[0])
 
 
 def _forecasting(short: Candidate, reference: Linearisation) -> tuple[float, Candidate]:
-    """The candidate refitted to the long horizon of the `reference`, and the score of those constants on both."""
+    """The candidate, with its score raised for its residuals over the long horizon of the `reference`."""
     long = refine(reference.problem, short.field, reference.x, steps=12, tolerance=0.01)
-    near = long and refine(short.fit.problem, long.field, short.fit.x, steps=2, free=False)
-    if not (long and near):
-        return np.inf, short
-    growth = np.log(long.rss / reference.problem.rows + reference.problem.floor)
-    return near.deviance() + short.penalty + _STRETCHES * growth, replace(short, fit=long)
+    growth = np.log(long.rss / reference.problem.rows + reference.problem.floor) if long else np.inf
+    return short.score + _STRETCHES * growth, short

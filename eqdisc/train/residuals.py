@@ -10,6 +10,8 @@ from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.train.problem import Linearisation, Problem
 
+_SHORT = 40  # values of a state
+
 
 def renoised(fit: Linearisation) -> Problem:
     """The problem with its noise model fitted to the residuals."""
@@ -67,14 +69,16 @@ def structure(fit: Linearisation, least: float = 0.03) -> Array:
 
 def is_structured(fit: Linearisation, least: float = 0.03) -> bool:
     z = structure(fit, least)
-    return bool(z.max() > 3.8 or z.sum() / np.sqrt(fit.problem.mesh.samples.measured.sum()) > 3.8)
+    # A short record can hardly reach the usual bar, and fitting biases its correlation low.
+    bar = 2.7 if fit.problem.length < _SHORT else 3.8
+    return bool(z.max() > 3.8 or z.sum() / np.sqrt(fit.problem.mesh.samples.measured.sum()) > bar)
 
 
 def unexplained(fit: Linearisation) -> Array:
     """Each state's rms distance from the fitted curves, as a share of its variation, (dim,); NaN for a hidden one."""
     mesh = fit.problem.mesh
     gaps = np.where(fit.problem.noise.excess > 0, np.nan, mesh.samples.y - fit.x[mesh.at_samples])
-    return np.sqrt(np.nanmean(gaps**2, axis=0)) / mesh.samples.scale
+    return np.sqrt(np.nansum(gaps**2, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1)) / mesh.samples.scale
 
 
 def with_memory(fit: Linearisation) -> Problem:

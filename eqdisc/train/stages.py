@@ -11,13 +11,15 @@ from eqdisc.fields.library import Library
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
-from eqdisc.train.inexact import by_forecast, judge, lengthened
+from eqdisc.train.inexact import by_forecast, for_forecasts, loosened
+from eqdisc.train.inexact import judge as judge
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.opening import start
 from eqdisc.train.polish import polish
 from eqdisc.train.recipe import Alternative, Snapshot
 from eqdisc.train.refitting import (
     FIRM,
+    INEXACT,
     MESH_TOLERANCE,
     MIDDLE,
     Progress,
@@ -107,7 +109,7 @@ def weigh(task: Task, progress: Progress) -> Progress:
     best = other = progress.best
     if not residuals.is_structured(best.fit):
         return progress
-    for _ in range(3 * task.weighted):
+    for _ in range(3 * (task.weighted and best.fit.problem.length > INEXACT)):
         problem = residuals.with_memory(other.fit)
         if problem.noise.memory.max() > _LONGEST_MEMORY:
             other = best
@@ -118,11 +120,7 @@ def weigh(task: Task, progress: Progress) -> Progress:
             break
     if not (residuals.is_structured(other.fit) or is_open_ended(other)):
         return Progress((other,))
-    best = refit(task, best, replace(best.fit.problem, slack=MIDDLE))
-    for _ in range(2):
-        best = refit(task, best, judge(task, best.fit, structured=True).problem)
-        best = Search(best).climb() if best.library else best
-    return Progress((best,))
+    return Progress((loosened(task, best),))
 
 
 def choose(task: Task, progress: Progress) -> Progress:
@@ -134,7 +132,9 @@ def choose(task: Task, progress: Progress) -> Progress:
     search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
     search.climb(leaders=6)
     search.survey(task.model.size)
-    fits = [(c.score, c) for c in search.fits()] if exact else by_forecast(task, search)
+    # The score of a short record is its whole likelihood, forecasts included.
+    whole = exact or best.fit.problem.length <= INEXACT
+    fits = [(c.score, c) for c in search.fits()] if whole else by_forecast(task, search)
     sizes = [len(c.support) for _, c in fits]
     if task.model.size not in (None, *sizes):
         raise InputError(f"No model of size {task.model.size} could be fitted. Ask for one nearer to {sizes[0]}.")
@@ -151,7 +151,7 @@ def tighten(task: Task, progress: Progress) -> Progress:
     """Take the slack away, so that the fit is that of whole rollouts, as far as the model can follow the data."""
     best = progress.best
     if not best.fit.problem.exact:
-        return replace(progress, candidates=(lengthened(task, best),))
+        return replace(progress, candidates=(for_forecasts(task, best),))
     limit = np.maximum(0.25, 2 * residuals.unexplained(best.fit))
     least = (0.03 if task.weighted else 0.001) / best.fit.problem.mesh.samples.longest
     while best.fit.problem.slack > least:
