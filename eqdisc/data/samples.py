@@ -6,8 +6,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from eqdisc.data.trajectories import Array, Trajectories
+
+_DECADES = 30.0  # the ratio of the longest usual step to the shortest
+_ABSURD = 200.0  # times the range of the other values
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Samples:
         y = np.full((len(run), len(states)), np.nan)
         y[:, [states.index(name) for name in measured]] = np.vstack(data.x)
         first = np.diff(run, prepend=-1) != 0
+        for column in y.T:
+            column[_absurd(column)] = np.nan
         return cls(np.concatenate(data.t), y, np.vstack(data.u), run, first, data.between == "hold")
 
     def __len__(self) -> int:
@@ -65,6 +71,20 @@ class Samples:
         return float(np.median(self.h[self.h > 0]))
 
     @cached_property
+    def pace(self) -> Array:
+        """The usual step around each interval, (n - 1,). It varies only where sampling spans decades of time."""
+        real = np.flatnonzero(self.h > 0)
+        local = median_filter(self.h[real], 7, mode="nearest")
+        if local.max() < _DECADES * local.min():
+            return np.full(len(self.h), self.step)
+        return np.interp(np.arange(len(self.h)), real, local)
+
+    @cached_property
+    def axis(self) -> Array:
+        """The time in usual steps, (n,), with the trajectories far apart."""
+        return np.r_[0, np.cumsum(np.where(self.first[1:], 1e3, self.h / self.pace))]
+
+    @cached_property
     def longest(self) -> int:
         """The most samples in one trajectory."""
         return int(np.diff(np.flatnonzero(np.r_[self.first, True])).max())
@@ -75,7 +95,7 @@ class Samples:
         scale = np.full(self.y.shape[1], np.nan)
         y = self.y[:, self.measured]
         spread, size = np.nanstd(y, axis=0), np.nanmax(np.abs(y), axis=0)
-        scale[self.measured] = np.where(spread > 1e-9 * size, spread, np.where(size > 0, size, 1.0))
+        scale[self.measured] = np.where(spread > 1e-13 * size, spread, np.where(size > 0, size, 1.0))
         return scale
 
     def without(self, values: Array) -> Self:
@@ -89,3 +109,13 @@ class Samples:
         return replace(
             self, t=self.t[keep], y=self.y[keep], u=self.u[keep], run=self.run[keep], first=first, whole=False
         )
+
+
+def _absurd(column: Array) -> Array:
+    """The lone values, like a logger's 1e20 for "no reading", that would set every scale if they were kept."""
+    rows = np.flatnonzero(~np.isnan(column))
+    if len(rows) < 20:
+        return rows[:0]
+    trend = median_filter(column[rows], 5, mode="mirror")
+    gaps = np.abs(column[rows] - trend)
+    return rows[gaps > _ABSURD * (np.ptp(trend) or np.inf)]

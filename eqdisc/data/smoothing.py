@@ -20,7 +20,7 @@ def smooth(samples: Samples) -> tuple[Array, Array]:
     piece = np.cumsum(samples.first)
     for k in np.flatnonzero(samples.measured):
         rows = samples.seen[:, k]
-        t, y = samples.t[rows] / samples.step, samples.y[rows, k] / samples.scale[k]
+        t, y = samples.axis[rows], (samples.y[rows, k] - samples.y[rows, k].mean()) / samples.scale[k]
         left, deviation = _whittaker(t, y, piece[rows])
         values[rows, k] -= left * samples.scale[k]
         size = np.sqrt(np.mean(left**2))
@@ -63,9 +63,7 @@ class Curve:
     """A spline through `values` (n, dim), which skips NaN. A *position* is a sample's index plus a fraction."""
 
     def __init__(self, samples: Samples, values: Array):
-        # Trajectories lie far apart on one axis, so that one spline serves them all.
-        self._axis = np.r_[0, np.cumsum(np.where(samples.first[1:], 1e3, samples.h / samples.step))]
-        self._step, self._splines = samples.step, {}
+        self._axis, self._pace, self._splines = samples.axis, np.r_[samples.pace, samples.pace[-1]], {}
         self._dim = values.shape[1]
         for k in np.flatnonzero(samples.measured):
             rows = ~np.isnan(values[:, k])
@@ -79,5 +77,5 @@ class Curve:
         where = np.interp(position, np.arange(len(self._axis)), self._axis)
         out = np.full((len(position), self._dim), np.nan)
         for k, spline in self._splines.items():
-            out[:, k] = spline(where, derivative) / self._step**derivative
+            out[:, k] = spline(where, derivative) / self._pace[position.astype(int)] ** derivative
         return out

@@ -17,6 +17,7 @@ MOST_COLUMNS = 20_000
 _COLUMN_COST = 2.5  # of one more coefficient, whatever its term
 _FOREIGN_COST = 2.0  # of a term that does not hold the state whose rate it sets
 _DECAY_DISCOUNT = 2.0  # for a state's own linear term, the commonest of all
+_FAR_FROM_ZERO = 5.0  # standard deviations
 _REUSE = 0.5  # the share of a term's cost that is paid again in each further equation
 
 # For a term and a direction: the sign that the weight must have, 0 for either, or None if the pair is ruled out.
@@ -48,7 +49,10 @@ class Library:
         self.defaults = {c.name: value for term in self.terms for c, value in term.constants}
         self.owner = {c.name: j for j, term in enumerate(self.terms) for c, _ in term.constants}
         self._programs: dict[bytes, Program] = {}
+        self._offset = 1.0
         with np.errstate(all="ignore"):
+            linear = self.values(np.flatnonzero([term.expr[0] == "var" for term in terms]), region.points, {})
+            self._offset = np.nanmax(5 * np.sqrt(np.mean(linear**2, axis=0)) / self._size(linear) - 4, initial=1.0)
             sizes = self._sizes(np.arange(len(terms)), {})
         columns = [
             (j, direction, sign)
@@ -92,7 +96,15 @@ class Library:
         )
 
     def _sizes(self, terms: Array, tuned: Mapping[str, float]) -> Array:
-        return np.sqrt(np.mean(self.values(terms, self.region.points, tuned) ** 2, axis=0))
+        return self._size(self.values(terms, self.region.points, tuned))
+
+    def _size(self, values: Array) -> Array:
+        """How large each term is. A term that lies far from zero, like a temperature in kelvin, counts by its changes.
+
+        The constant term may then have to cancel it, so that counts as small.
+        """
+        rms, spread = np.sqrt(np.mean(values**2, axis=0)), _FAR_FROM_ZERO * values.std(axis=0)
+        return np.where(spread > 1e-12 * rms, np.minimum(rms, spread), rms / self._offset)
 
     def sensitivity(self, columns: Array, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:
         """As `Field.sensitivity`, to the weights of `columns`, with the `tuned` constants in place of the grid's."""
@@ -107,8 +119,7 @@ class Library:
 
     def prior_of(self, support: Sequence[int], field: SymbolicField) -> Array:
         """`prior`, for the columns of one field."""
-        sizes = np.sqrt(np.mean(field.free_values(self.region.points) ** 2, axis=0))
-        return self._speed[list(support)] / sizes
+        return self._speed[list(support)] / self._size(field.free_values(self.region.points))
 
     def cost(self, support: Sequence[int]) -> float:
         columns = list(support)

@@ -37,16 +37,25 @@ class Variable(NamedTuple):
 
     Attributes:
         role: "state", "input", or "rate" for the derivative of a state.
+        origin: What has been taken from the values, and is taken from the variable in every term.
     """
 
     name: str
     values: Array
     others: Sequence["Variable"] = ()
     role: str = "state"
+    origin: float = 0.0
+
+    def centred(self) -> "Variable":
+        """Counted from a round number nearby, if it is so far from zero that its powers could not be told apart."""
+        if not 1e-13 * self.size < self.span < self.size / _FAR:
+            return self
+        origin = round(float(np.median(self.values)), -math.ceil(math.log10(self.span)))
+        return self._replace(values=self.values - origin, origin=origin)
 
     @property
     def x(self) -> Expr:
-        return var(self.name)
+        return add(var(self.name), num(-self.origin)) if self.origin else var(self.name)
 
     @property
     def size(self) -> float:
@@ -80,6 +89,7 @@ class Variable(NamedTuple):
 # Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
 K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
+_FAR = 200.0  # times its own range
 _HIGH_DEGREE_COST = 1.5  # of each degree beyond the second, in amounts: with no symmetry, a square comes first
 _UNUSUAL_COST = 4.0  # of an input that does not act linearly, or a function of a rate that is no law of friction
 
@@ -94,11 +104,12 @@ def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
 
 def monomials(variables: Sequence[Variable], degree: int) -> Iterator[Term]:
     inputs = {v.name for v in variables if v.role == "input"}
+    bases = {v.name: v.x for v in variables}
     amounts = {v.name for v in variables if v.is_amount}
     for k in range(degree + 1):
         cost = 2 * math.log(math.comb(len(variables) + k - 1, k)) + k
         for factors in combinations_with_replacement([v.name for v in variables], k):
-            expr = mul(*(power(var(n), num(factors.count(n))) for n in dict.fromkeys(factors)))
+            expr = mul(*(power(bases[n], num(factors.count(n))) for n in dict.fromkeys(factors)))
             bent = sum(factors.count(name) > 1 for name in inputs)
             high = max(k - 2, 0) * amounts.issuperset(factors)
             yield Term(expr, cost + _UNUSUAL_COST * bent + _HIGH_DEGREE_COST * high, tier=int(k > 2))

@@ -135,9 +135,10 @@ def _remedy(evidence: Evidence) -> str:
 def _notes(evidence: Evidence) -> list[Finding]:
     """What the user should know about the noise, whatever the verdict."""
     noise, notes = evidence.fit.problem.noise, []
-    if count := int((noise.excess > 0).sum()):
-        claim = f"{count} of the {evidence.fit.problem.rows} values are outliers, and were given no weight."
-        notes.append(Finding("outliers", claim))
+    data, samples = evidence.task.data, evidence.task.samples
+    given = sum(np.isfinite(x).sum() for x in data.select(np.compress(samples.measured, evidence.states).tolist(), []).x)
+    if count := int((noise.excess > 0).sum() + given - samples.seen.sum()):
+        notes.append(Finding("outliers", f"Left out as outliers: {count} of the {given} values."))
     if noise.memory.any():
         claim = f"The noise is correlated in time (up to {noise.memory.max():.2f} between samples); the intervals allow for it."
         notes.append(Finding("memory", claim))

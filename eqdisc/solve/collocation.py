@@ -2,6 +2,9 @@
 
 The step is Hermite–Simpson collocation (Lobatto IIIA): of order four and A-stable. Both ends of every interval are
 unknowns of the fit, so the implicit step needs no iteration of its own.
+
+Its middle point magnifies a node's error by the step over the fastest time scale. Where that ratio is huge, the middle
+is taken on the chord instead. Such a step is of order two, and the slow motion is all that is left to follow.
 """
 
 from typing import NamedTuple
@@ -12,6 +15,8 @@ from eqdisc.compiled import kernel
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field
 
+_STIFF = 100.0  # the step times the fastest rate of decay
+
 
 class Step(NamedTuple):
     """To first order, δx[i+1] = miss[i] + transition[i] @ δx[i] + field.sensitivity(points, transfer)[i] @ δw."""
@@ -20,6 +25,7 @@ class Step(NamedTuple):
     transition: Array  # (n, dim, dim)
     points: Array  # (n, 3, width): the start, the middle and the end
     transfer: Array  # (n, 3, dim, dim)
+    stiff: Array  # (n,): whether the middle is on the chord
 
 
 def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array | None = None) -> Step:
@@ -36,12 +42,14 @@ def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array |
     z[:, 0, :dim], z[:, 2, :dim] = x[:-1], x[1:]
     f0, j0 = field.jacobian(z[:, 0])
     f1, j1 = field.jacobian(z[:, 2])
-    z[:, 1, :dim] = 0.5 * (x[:-1] + x[1:]) + (h / 8)[:, None] * (f0 - f1)
+    stiff = h * np.einsum("nkk->n", j1) < -_STIFF
+    bend = np.where(stiff, 0.0, h / 8)
+    z[:, 1, :dim] = 0.5 * (x[:-1] + x[1:]) + bend[:, None] * (f0 - f1)
     fm, jm = field.jacobian(z[:, 1])
     if damping is not None:
         j0, jm, j1 = (j - np.diag(damping) for j in (j0, jm, j1))
-    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)))
-    _solve_for_the_end(x, h, f0, fm, f1, j0, jm, j1, step.miss, step.transition, step.transfer)
+    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)), stiff)
+    _solve_for_the_end(x, h, bend, f0, fm, f1, j0, jm, j1, step.miss, step.transition, step.transfer)
     return step
 
 
@@ -49,6 +57,7 @@ def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array |
 def _solve_for_the_end(
     x: Array,
     h: Array,
+    bend: Array,
     f0: Array,
     fm: Array,
     f1: Array,
@@ -63,7 +72,7 @@ def _solve_for_the_end(
     # Blocks of columns: the gap's derivatives by the end and by the start, the identity, the middle slope, the gap.
     m = np.empty((dim, 4 * dim + 1))
     for i in range(len(h)):
-        sixth, twelfth = h[i] / 6, h[i] * h[i] / 12
+        sixth, twelfth = h[i] / 6, h[i] * bend[i] * 2 / 3
         for r in range(dim):
             for c in range(dim):
                 early, late, one = 0.0, 0.0, 1.0 if r == c else 0.0
@@ -110,4 +119,5 @@ def local_error(field: Field, step: Step, h: Array) -> Array:
     late = inside(0.75, h * (3 * f0 - 9 * f1) / 64 + rise * 3 / 32)
     middle = inside(0.5, h * (5 / 24 * (f1 - f0) + 2 / 3 * (early - late)))
     difference = (7 * (f0 + f1) + 32 * (early + late) + 12 * middle) / 90 - (f0 + 4 * fm + f1) / 6
+    difference[step.stiff] = (f0 - 2 * fm + f1)[step.stiff] / 3
     return 1.5 * np.einsum("nrc,nc->nr", step.transfer[:, 1], difference)

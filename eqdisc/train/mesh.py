@@ -16,6 +16,7 @@ class Mesh:
         at_samples: The node of each sample, (samples,).
         interval: The sample that each step follows, (nodes - 1,).
         position: Each node's sample index plus the fraction of the way to the next, (nodes,).
+        h, spans: Each step's length, in time and in usual steps, (nodes - 1,).
     """
 
     def __init__(self, samples: Samples, pieces: Array):
@@ -24,13 +25,14 @@ class Mesh:
         self.interval = np.repeat(np.arange(len(pieces)), pieces)
         self.position = np.interp(np.arange(self.at_samples[-1] + 1), self.at_samples, np.arange(len(samples)))
         self.h = (samples.h / pieces)[self.interval]
+        self.spans = self.h / samples.pace[self.interval]
         self.first = self.scatter(samples.first, False)
         self.y = self.scatter(samples.y, np.nan)
 
     @classmethod
     def even(cls, samples: Samples, pieces: int = 1) -> "Mesh":
         """Steps of about the usual length over `pieces`, long gaps included."""
-        return cls(samples, np.clip(np.round(samples.h / samples.step * pieces), 1, 100).astype(int))
+        return cls(samples, np.clip(np.round(samples.h / samples.pace * pieces), 1, 100).astype(int))
 
     def __len__(self) -> int:
         return len(self.position)

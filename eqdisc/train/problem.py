@@ -78,7 +78,7 @@ class Problem:
     @cached_property
     def _decay(self) -> Array:
         """How much of the noise survives each step, (nodes - 1, dim)."""
-        kept = self.noise.memory ** (self.mesh.h / self.mesh.samples.step)[:, None] * (self.noise.memory > 0)
+        kept = self.noise.memory ** self.mesh.spans[:, None] * (self.noise.memory > 0)
         return kept * np.sqrt(self.node_variance[1:] / self.node_variance[:-1]) * ~self.mesh.first[1:, None]
 
     @cached_property
@@ -86,7 +86,7 @@ class Problem:
         """The filter's process covariance and measurement variance."""
         mesh, variance, eye = self.mesh, self.node_variance, np.eye(len(self.scale))
         slack = self.slack**self.order * np.where(np.arange(len(eye)) < len(eye) - len(eye) // self.order, 0.01, 1)
-        process = slack**2 * variance * np.r_[0, mesh.h / mesh.samples.step][:, None]
+        process = slack**2 * variance * np.r_[0, mesh.spans][:, None]
         # A start is free: its prior is wide, and centred on the current estimate.
         free = np.minimum(100 * self.scale**2 + 100 * variance[mesh.first], 1e8 * variance[mesh.first])
         process[mesh.first] = np.where(np.isnan(self.pinned[mesh.samples.first]), free, 0.0)

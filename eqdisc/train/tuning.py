@@ -4,23 +4,25 @@ On precise data, a term whose constants are a grid step off fits no better than 
 terms already gives the true rates along the data. So each term is tuned to those rates, with no integration.
 """
 
+from itertools import product
+
 import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.library import Library
 from eqdisc.train.candidate import Candidate
 
-_POINTS, _TERMS, _STEPS, _KEPT = 120, 60, 6, 8
+_POINTS, _TERMS, _STEPS, _KEPT = 120, 60, 6, 6
 
 
 def tuned_to(current: Candidate, library: Library, equations: Array) -> dict[str, float]:
-    """Values for the inner constants of the terms that best explain, with linear terms, each of these `equations`."""
+    """Values for the inner constants of the terms that best explain, with a decay or more, each of these `equations`."""
     points = current.fit.step.points[:, 0]
     z = points[np.unique(np.linspace(0, len(points) - 1, _POINTS).astype(int))]
     rates, found = current.field.rates(z) - library.base.rates(z), dict(current.tuned)
     terms = np.unique(library.term_of[library.inner[library.term_of] > 0])
-    for k in equations:
-        plain = np.c_[np.ones(len(z)), z[:, :-2], z[:, k] ** 2]
+    for k, wide in product(equations, (False, True)):
+        plain = np.c_[np.ones(len(z)), z[:, :-2], z[:, k] ** 2] if wide else z[:, [k]]
         basis = np.linalg.qr(plain / (np.abs(plain).max(axis=0) + 1e-300))[0]
         free = np.array([j for j in terms if library.terms[j].constants[0][0].name not in found], dtype=np.int64)
         if len(free) and np.isfinite(rates[:, k]).all():
