@@ -51,11 +51,13 @@ class Regression:
         columns = weighted.reshape(shape[0], -1, shape[1]) @ self._slope.reshape(*shape, -1)
         columns = columns.reshape(len(self._features), -1)
         outer = np.tile(field.outer[:, : field.width], len(field.inner))
-        scaled, shared = outer / self.variance[:, None], self._features.T @ columns
+        scaled = outer / self.variance[:, None]
+        # What the output layer absorbs differs only by each output's prior. The busiest output stands for all.
+        k = (outer * scaled).sum(axis=1).argmax()
+        absorbed = self._roots[k] @ (self._features.T @ columns)
         hessian = dsyrk(1.0, columns.T, lower=True)
+        hessian = dsyrk(-1 / self.variance[k], absorbed.T, 1.0, hessian, lower=True, overwrite_c=True)
         hessian *= (outer.T @ scaled).T
-        for own, weights in zip(self._roots, scaled, strict=True):
-            hessian = dsyrk(-1.0, (own @ shared * weights).T, 1.0, hessian, lower=True, overwrite_c=True)
         return hessian, ((self._residual.T @ columns) * scaled).sum(axis=0) - (self._inner_prior * field.inner).ravel()
 
     @cached_property

@@ -36,7 +36,7 @@ _BUSY = 1.3  # weights in use for each unit, below which more units would add no
 _EXPLAINED = 4.0  # times the noise's variance: what the weak form leaves of a network that is wide enough
 _BEND, _GENTLE = 10.0, 1.0
 _EFFORT = 2e11  # multiplications in one round, about
-_RELUS, _RELUS_BY_UNIT = 2048, 48  # the most in all, unless that leaves fewer for each softplus unit
+_RELUS, _RELUS_BY_UNIT = 6000, 32  # the most in all, unless that leaves fewer for each softplus unit
 
 
 @dataclass(frozen=True)
@@ -171,8 +171,8 @@ class Rounds:
     def _regressed(self, growth: Growth, field: NetworkField) -> tuple[Growth, float, bool]:
         assert self._moments
         start = Regression(self._moments, field, growth.precision, growth.variance, growth.damping)
-        cost = field.inner.size**2 * (self._moments.rows + field.outer.size + field.inner.size)
-        best, done = converge(start, int(np.clip(_EFFORT / cost, 4, 60)), growth.bend)
+        cost = field.inner.size**2 * (self._moments.rows + field.inner.size)
+        best, done = converge(start, int(np.clip(_EFFORT / cost, 5, 60)), growth.bend)
         growth = replace(growth.holding(best.field), precision=best.precision, variance=best.variance)
         return replace(growth, damping=float(best.damping), used=float(best.used.sum())), best.score, done
 
