@@ -16,7 +16,7 @@ from eqdisc.errors import InputError
 from eqdisc.fields import options
 from eqdisc.fields.base import Model
 from eqdisc.fields.sindy import Sindy
-from eqdisc.folders import METRICS, REPORT, claimed, leads, write_whole
+from eqdisc.folders import ARRAYS, METRICS, REPORT, claimed, leads, write_whole
 from eqdisc.report.progress import ProgressBar
 from eqdisc.result.assemble import assemble
 from eqdisc.result.result import Result
@@ -101,7 +101,7 @@ def fit(
         folder = Path(out)
         checkpoints = Checkpoints(folder, _identity(data, settings))
         board = Board(folder, plain(settings), truth=truth, region=region)
-        with claimed(folder) if leads() else nullcontext(), closing(board):
+        with claimed(folder, ARRAYS, METRICS, REPORT) if leads() else nullcontext(), closing(board):
             result = trained(checkpoints, board)
             if leads():
                 metrics = json.dumps(plain(board.finish(result)), indent=1)

@@ -21,19 +21,23 @@ def is_finished(folder: Path) -> bool:
     return (folder / SUMMARY).exists()
 
 
-def check_unused(folder: Path) -> None:
+def check_unused(folder: Path, *names: str) -> None:
+    """Refuse a finished run's folder, and one in which files with these `names` would be overwritten."""
     if is_finished(folder):
         raise InputError(f"{folder} already holds a result. Choose another folder, or remove that one.")
+    for name in names:
+        if (folder / name).exists() and not (folder / CHECKPOINT).exists():
+            raise InputError(f"{folder / name} would be overwritten. Choose another folder, or move that file.")
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Make `folder`, and keep other runs out of it. The system drops the lock if the process is killed."""
+def claimed(folder: Path, *names: str) -> Iterator[None]:
+    """Make `folder` for the files `names`, and keep other runs out of it. The lock ends with the process."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", blocking=False)
     try:
-        check_unused(folder)
+        check_unused(folder, *names)
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:

@@ -212,6 +212,13 @@ def test_a_formula_is_never_run_as_code(command):
         ("fit run.csv trainer.accelerator=abacus", ["abacus"]),
         ("fit run.csv +trainer.max_steps=1", ["stopped before its end"]),
         ("fit run.csv --out run.csv/a", ["run.csv"]),
+        ("fit run.csv ./run.csv", ["run.csv", "twice"]),
+        ("fit run.csv model._target_=eqdisc.Sindi", ["model._target_", "Sindi"]),
+        ("fit run.csv model._target_=pathlib.Path", ["model._target_", "not a Model"]),
+        ("train data.inputs=[angle]", ["data.inputs", "for files"]),
+        ("train noise.kind=[a]", ["noise.kind", "gaussian"]),
+        ("train starts=sobol starts.seed=-1", ["starts.seed"]),
+        ("paper figure_2=3", ["figure_2.<option>"]),
         ("train run.csv", ["eqdisc fit"]),
         ("train noise=0.1", ["noise.level"]),
         ("train starts=points", ["starts.values"]),
@@ -248,6 +255,16 @@ def test_a_mistake_gets_one_line_that_names_it(command, runs, line, words):
     assert all(word in message for word in words), message
     assert not notes or notes[0].startswith("Trajectories(")
     assert not list(Path().rglob("result.json"))
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "report.html", "metrics.json", "weights.npz"])
+def test_a_run_overwrites_no_file_that_was_in_its_folder(command, name):
+    write("run.csv", {"t": T, "x": DECAY})
+    Path(name).write_text("mine")
+
+    status, _, err = command("fit run.csv --out .")
+
+    assert status == 1 and f"{name} would be overwritten" in err and Path(name).read_text() == "mine"
 
 
 def test_bad_input_leaves_no_folder_behind(command):

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import yaml
-from hydra.utils import get_class
 
 from eqdisc.cli.app import CONF, Settings, choices
 from eqdisc.cli.arguments import unknown
@@ -15,7 +15,8 @@ from eqdisc.data.reading import read
 from eqdisc.data.trajectories import MAX_VALUES, Array
 from eqdisc.errors import InputError
 from eqdisc.fields import options
-from eqdisc.solve.systems import observe
+from eqdisc.fields.base import Model
+from eqdisc.solve.systems import NOISE_KINDS, observe
 
 _PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "trainer")
 _GROUPS = ("data", "model", "training", "system", "starts", "noise")
@@ -36,10 +37,14 @@ def observations(settings: Settings) -> dict[str, Any]:
     reading = dict(settings["data"])
     files = reading.pop("files")
     if files or "system" not in settings:
-        return {"data": call(read, "data", reading, source=[str(file) for file in np.atleast_1d(files)])}
+        return {"data": call(read, "data", reading, source=[str(file) for file in np.atleast_1d(files or [])])}
+    for name, value in reading.items():
+        if name != "states" and value not in (None, "hold"):
+            raise InputError(f"data.{name} is for files, not for a built-in system. Leave it out, or set data.files.")
 
     system, noise = settings["system"], settings["noise"]
     check_known("noise.", noise, ("kind", "level"))
+    options.check_among("noise.kind", [noise["kind"]], NOISE_KINDS, "a kind of noise")
     options.check_mapping("system.equations", system["equations"], "{x: '-x'}")
     options.check_number("system.until", system["until"], 0)
     options.check_whole("system.samples", system["samples"], 2, MAX_VALUES)
@@ -56,9 +61,13 @@ def observations(settings: Settings) -> dict[str, Any]:
 def method(settings: Settings) -> dict[str, Any]:
     """The other arguments of `fit`. The model comes first, since its mistakes can be found without torch."""
     options.check_flag("weighted", settings["weighted"])
+    model = _instance("model", settings["model"], Model)
+
+    from eqdisc.train.recipe import Recipe
+
     return {
-        "model": _instance("model", settings["model"]),
-        "training": _instance("training", settings["training"]),
+        "model": model,
+        "training": _instance("training", settings["training"], Recipe),
         "noise": "auto" if settings["weighted"] else "equal",
         **{name: settings[name] for name in _PASSED if settings[name] is not None},
     }
@@ -81,16 +90,22 @@ def check_known(prefix: str, given: Mapping[str, Any], known: Collection[str]) -
             raise unknown("option", f"{prefix}{name}", (prefix + option for option in known))
 
 
-def _instance(group: str, config: Any) -> Any:
-    """Only a config group's own `_target_` is followed. Hydra's `instantiate` would also follow a column so named."""
+def _instance(group: str, config: Any, base: type) -> Any:
+    """A `base`, from the group's own `_target_`. Hydra's `instantiate` would also follow a column so named."""
     if not isinstance(config, Mapping) or "_target_" not in config:
         raise InputError(f"{group}={config!r} cannot be used. Choose one from --help.")
     given = {name: value for name, value in config.items() if name != "_target_"}
     if given.get("remainder") in choices("model"):
         given["remainder"] = yaml.safe_load((CONF / "model" / f"{given['remainder']}.yaml").read_bytes())
     if given.get("remainder") is not None:
-        given["remainder"] = _instance(f"{group}.remainder", given["remainder"])
-    return call(get_class(config["_target_"]), group, given)
+        given["remainder"] = _instance(f"{group}.remainder", given["remainder"], base)
+    try:
+        kind = resolve_name(str(config["_target_"]))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{group}._target_ cannot be imported: {error}. Check the name, and PYTHONPATH.") from error
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise InputError(f"{group}._target_ is not a {base.__name__}. Name a subclass of it.")
+    return call(kind, group, given)
 
 
 def _starts(config: Mapping[str, Any], dim: int) -> tuple[Array, Array | None]:
@@ -98,6 +113,7 @@ def _starts(config: Mapping[str, Any], dim: int) -> tuple[Array, Array | None]:
     given = dict(config)
     kind = given.pop("kind")
     options.check_among("starts.kind", [kind], _STARTS, "an initial-value set")
+    options.check_whole("starts.seed", given.get("seed", 0), 0, 2**63 - 1)
     function, finer = _STARTS[kind]
     fixed = {"dim": dim} if "dim" in inspect.signature(function).parameters else {}
     x0 = call(function, "starts", given, **fixed)

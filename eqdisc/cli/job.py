@@ -15,10 +15,12 @@ from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads, write_whole
 if TYPE_CHECKING:
     from eqdisc.result.result import Result
 
+_CONFIG = "config.yaml"
+
 
 def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "Result"]:
     """The fit, ready to be called. Its input is checked first, before the seconds that Lightning takes to import."""
-    check_unused(folder)
+    check_unused(folder, _CONFIG)
     known = build.observations(settings)
     if tell:
         print(known["data"], *known["data"].notes, sep="\n", file=sys.stderr)
@@ -29,7 +31,7 @@ def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "R
     def work() -> "Result":
         result = fit(**arguments, out=folder, progress=tell)
         if leads():
-            write_whole(folder, {"config.yaml": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()})
+            write_whole(folder, {_CONFIG: yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()})
         return result
 
     return work

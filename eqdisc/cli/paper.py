@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _redo(settings: app.Settings, folder: Path) -> None:
     from eqdisc.cli.build import call, check_known
     from eqdisc.experiments import EXPERIMENTS
-    from eqdisc.fields.options import check_list, check_whole
+    from eqdisc.fields.options import check_list, check_mapping, check_whole
     from eqdisc.result.storage import plain
 
     check_known("", settings, ("experiments", "seed", *EXPERIMENTS))
@@ -37,6 +37,7 @@ def _redo(settings: app.Settings, folder: Path) -> None:
     for name in names:
         if name not in EXPERIMENTS:
             raise unknown("experiment", name, EXPERIMENTS)
+        check_mapping(name, settings.get(name, {}), f"{name}.<option>=...")
         for option, value in settings.get(name, {}).items():
             default = getattr(inspect.signature(EXPERIMENTS[name]).parameters.get(option), "default", value)
             if type(value) is not type(default) and (type(value), type(default)) != (int, float):

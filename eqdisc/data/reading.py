@@ -1,6 +1,7 @@
 """`read`: files and DataFrames to `Trajectories`."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,9 @@ def _listed_sources(source: Any) -> list[Any]:
     sources = [source] if single or hasattr(source, "read") or not isinstance(source, Iterable) else list(source)
     if not sources:
         raise InputError("There are no files to read. Name at least one.")
+    paths = Counter(os.path.realpath(one) for one in sources if isinstance(one, str | os.PathLike))
+    if twice := [path for path, count in paths.items() if count > 1]:
+        raise InputError(f"{twice[0]} is named twice, which would double its weight as evidence. Name it once.")
     return sources
 
 

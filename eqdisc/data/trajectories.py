@@ -211,7 +211,7 @@ class Trajectories:
                 raise InputError(
                     f"Column {name!r} has no values. Leave it out; a Formula can treat it as a hidden state."
                 )
-            _check_magnitude(f"Column {name!r}", largest)
+            _check_magnitude(f"Column {name!r}", largest, ", or remove any code for an overload")
 
 
 def _split(t: Any, x: Any) -> tuple[list[Any], list[Any]]:
@@ -276,9 +276,9 @@ def _check_names(names: Sequence[str]) -> None:
             raise InputError(f"The name {name!r} is used {count} times. Give every state and input its own name.")
 
 
-def _check_magnitude(what: str, size: float) -> None:
+def _check_magnitude(what: str, size: float, otherwise: str = "") -> None:
     if size > LARGEST or 0 < size < SMALLEST:
         raise InputError(
             f"{what} has magnitude {size:.3g}, outside the range {SMALLEST:g} to {LARGEST:g} that can be fitted. "
-            "Rescale it to a unit in which its values are nearer 1, or remove any code for an overload."
+            f"Rescale it to a unit in which its values are nearer 1{otherwise}."
         )

@@ -41,7 +41,7 @@ def _checksums(summary: Mapping[str, Any], arrays: bytes) -> dict[str, str]:
 
 
 def save(result: Result, folder: Path) -> None:
-    with claimed(folder):
+    with claimed(folder, ARRAYS):
         write_whole(folder, files(result))
 
 
