@@ -10,6 +10,7 @@ from eqdisc.data.trajectories import Array
 # No measurement is trusted beyond this share of its state's range. Without a limit, clean data would make the
 # integrator's own error significant.
 PRECISION = 2e-5
+_FEW = 30  # degrees of freedom
 _PROPORTIONAL_SHARES = 1 - np.array([1, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-5])
 
 
@@ -54,7 +55,9 @@ def fit_variance(samples: Samples, x: Array, squares: Array, weights: Array) -> 
         floor = (PRECISION * samples.scale[k]) ** 2
         weight, square = weights[:, k], np.where(weights[:, k] > 0, squares[:, k], 0.0) + floor
         size = x[:, k] ** 2 / (np.mean(x[:, k] ** 2) + floor)
-        shapes = 1 + _PROPORTIONAL_SHARES[:, None] * (size - 1)
+        # In a short record, a few values near zero would set the variance near zero, and then rule the fit.
+        shares = _PROPORTIONAL_SHARES[: None if weight.sum() > _FEW else 4]
+        shapes = 1 + shares[:, None] * (size - 1)
         price, best = np.log(weight.sum() + 8), np.inf
         variance[:, k] = square.mean()
         for group in (np.zeros_like(samples.run), samples.run)[: 1 + (runs > 1)]:

@@ -115,7 +115,9 @@ class Sindy(Model):
             if len(names) > 3:
                 raise InputError(f"The term {text!r} has {len(names)} constants, and the limit is 3. Use a Formula.")
             sizes = guess.magnitudes([Part(expr, (0.0,) * signature.dim)], names, region, {})
-            factors = [-1, 0.3, 1, 3] if len(names) > 1 else [-10, -4, -2, -1, -0.4, 0.03, 0.1, 0.2, 0.4, 1, 2, 4, 10, 25]
+            factors = (
+                [-1, 0.3, 1, 3] if len(names) > 1 else [-10, -4, -2, -1, -0.4, 0.03, 0.1, 0.2, 0.4, 1, 2, 4, 10, 25]
+            )
             for choice in product(factors, repeat=len(names)):
                 constants = [
                     (Constant(n, stride=0.05 * sizes[n]), f * sizes[n]) for n, f in zip(names, choice, strict=True)

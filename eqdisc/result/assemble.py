@@ -36,18 +36,18 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
         options = sorted((Option(*entry) for entry in [(source, 0.0, 1.0), *others]), key=lambda option: option.score)
     covariance, freedom = _covariance(fit) if isinstance(source, SymbolicField) else (np.zeros((0, 0)), 0.0)
     assessment = assess(task, Snapshot(problem, fit.field, fit.x), region)
-    evidence = Evidence(task, fit, source, covariance, freedom, tuple(options))
-    verdict, findings = judge(evidence)
+    spare = max(problem.rows - len(covariance), 1)
+    noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / spare)
     result = Result(
         source=source,
         data=task.data,
-        fitted=tuple(np.split(evidence.x, np.flatnonzero(samples.first)[1:])),
-        noise=evidence.noise,
+        fitted=tuple(np.split(fit.x[problem.mesh.at_samples], np.flatnonzero(samples.first)[1:])),
+        noise=np.where(samples.measured, noise, np.nan),
         covariance=covariance,
         freedom=freedom,
         budget=assessment.budget,
-        verdict=verdict,
-        findings=findings,
+        verdict="",
+        findings=(),
         options=tuple(options),
         library=_library(outcome),
         lipschitz=assessment.lipschitz,
@@ -56,7 +56,9 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
             {**settings, "p": outcome.power, "values_used": problem.rows, "outliers": (problem.noise.excess > 0).sum()}
         ),
     )
-    return replace(result, certificate=certified(result, region))
+    twins = () if outcome.library else tuple(other.field for other in outcome.alternatives)
+    verdict, findings = judge(Evidence(task, fit, result, twins))
+    return replace(result, verdict=verdict, findings=findings, certificate=certified(result, region))
 
 
 def with_plain_names(field: Field) -> Any:

@@ -22,16 +22,17 @@ def relations(evidence: Evidence) -> list[Finding]:
     """The linear relations among the states and inputs or, if there are none, a curved one."""
     if not evidence.is_open:
         return []
-    problem, signature = evidence.fit.problem, evidence.source.signature
-    z, share = evidence.points[:, :-2], np.nanmean(evidence.noise / problem.scale)
+    problem, signature = evidence.fit.problem, evidence.result.source.signature
+    z, share = evidence.result.points[:, :-2], np.nanmean(evidence.result.noise / problem.scale)
     deviation = np.r_[
-        np.where(np.isnan(evidence.noise), share * problem.scale, evidence.noise), 0 * z[0, signature.dim :]
+        np.where(np.isnan(evidence.result.noise), share * problem.scale, evidence.result.noise),
+        0 * z[0, signature.dim :],
     ]
     deviation = np.maximum(deviation, PRECISION * np.r_[problem.scale, np.abs(z[:, signature.dim :]).max(axis=0)])
     deviation[deviation == 0] = 1.0
     # With slack the fitted curves keep a share of the noise.
     tolerance = _UNSEEN * problem.redundancy / len(z) + min(problem.slack, 1)
-    linear = isinstance(evidence.source, LinearField)
+    linear = isinstance(evidence.result.source, LinearField)
     found = _flat(z / deviation, deviation, signature.variables[:-1], min(tolerance, 1), centred=not linear)
     if found or linear or not _is_one_orbit(evidence, z[:, : signature.dim] / deviation[: signature.dim], tolerance):
         return found

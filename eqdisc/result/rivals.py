@@ -1,5 +1,7 @@
 """Other equations, or other constants, that fit as well as the chosen ones."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from eqdisc.data.trajectories import Array
@@ -15,16 +17,17 @@ from eqdisc.result.result import Finding, Option
 # In −2 log odds. One run shows the field along one curve only, so a rival must be further behind to be ruled out.
 _CLOSE, _CLOSE_IN_ONE_RUN = 6.0, 10.0
 _MOST_SHOWN = 3
+_APART = 5.0  # standard errors
 _TIED = 0.97  # the correlation at which two constants trade off
 
 
 def rivals(evidence: Evidence) -> list[Finding]:
     """The models that the data do not rule out, each with the start that would tell it from the chosen one."""
-    chosen, margin = evidence.source, _CLOSE if len(evidence.task.data) > 1 else _CLOSE_IN_ONE_RUN
+    chosen, margin = evidence.result.source, _CLOSE if len(evidence.task.data) > 1 else _CLOSE_IN_ONE_RUN
     if not isinstance(chosen, SymbolicField):
         return []
     seen, findings = {_forms(chosen)}, []
-    for option in evidence.options:
+    for option in evidence.result.options:
         if option.score < margin and len(findings) < _MOST_SHOWN and _forms(option.source) not in seen:
             seen.add(_forms(option.source))
             findings.append(_rival(evidence, chosen, option))
@@ -55,33 +58,50 @@ def _experiment(evidence: Evidence, other: SymbolicField) -> str:
     x, problem = evidence.x, evidence.fit.problem
     low, high = x.min(axis=0), x.max(axis=0)
     low, high = np.where(low < -0.03 * np.abs(high), 1.25 * low - 0.25 * high, low), 1.25 * high - 0.25 * low
-    z = evidence.points[np.linspace(0, len(x) - 1, 128).astype(int)]
+    z = evidence.result.points[np.linspace(0, len(x) - 1, 128).astype(int)]
     z[:, : len(low)] = low + np.random.default_rng(0).random((len(z), len(low))) * (high - low)
-    gap = np.abs(evidence.source.rates(z) - other.rates(z)) / problem.scale
+    gap = np.abs(evidence.result.source.rates(z) - other.rates(z)) / problem.scale
     start = z[np.nan_to_num(gap, posinf=0).max(axis=1).argmax(), : len(low)]
-    return f"They differ most near {evidence.place(start)}: start a run there."
+    return f"They differ most near {_listed(evidence.result.states, start)}: start a run there."
+
+
+def _listed(names: Iterable[str], values: Iterable[float]) -> str:
+    return ", ".join(f"{name} = {rounded(value, digits=2)}" for name, value in zip(names, values, strict=True))
+
+
+def twins(evidence: Evidence) -> list[Finding]:
+    """Other constants for the user's formula, far outside the intervals, that fit as well."""
+    field, errors = evidence.result.source, np.sqrt(np.abs(evidence.result.covariance.diagonal()))
+    for twin in evidence.twins:
+        far = np.flatnonzero(np.abs(twin.parameters - field.parameters) > _APART * errors)
+        if isinstance(field, SymbolicField) and len(far):
+            values = {field.slots[j].name: twin.parameters[j] for j in far[::-1]}
+            claim = f"Other constants fit as well, such as {_listed(values, values.values())}."
+            return [Finding("twin", claim, "Give bounds that rule one set out, or measure a hidden state.")]
+    return []
 
 
 def loose_constants(evidence: Evidence) -> list[Finding]:
     """Constants whose interval reaches zero, each with the one that it trades off against, if any does."""
-    field = evidence.source
+    field = evidence.result.source
     if not isinstance(field, SymbolicField):
         return []
-    errors = np.sqrt(np.abs(evidence.covariance.diagonal()))
+    errors = np.sqrt(np.abs(evidence.result.covariance.diagonal()))
     sizes = np.abs(field.parameters)
     if isinstance(field, LinearField):  # an entry may well be 0, so it is held to the size of its equation
         sizes = _peers(evidence, field)
     names = [*(f"the coefficient of {unparse(part.expr)}" for part in field.free), *(c.name for c in field.slots)]
-    correlation = np.abs(evidence.covariance) / (np.outer(errors, errors) + 1e-300) - np.eye(len(errors))
+    correlation = np.abs(evidence.result.covariance) / (np.outer(errors, errors) + 1e-300) - np.eye(len(errors))
     findings: dict[frozenset[str], Finding] = {}
-    for j in np.flatnonzero(multiplier(evidence.freedom) * errors > sizes):
+    for j in np.flatnonzero(multiplier(evidence.result.freedom) * errors > sizes):
         partner = correlation[j].argmax()
         if correlation[j, partner] > _TIED:
             claim = f"The data settle only a combination of {names[j]} and {names[partner]}, which trade off."
             finding = Finding("trade_off", claim, "Fix one of them, or measure over a wider range or more states.")
             findings.setdefault(frozenset({names[j], names[partner]}), finding)
         else:
-            claim = f"The data do not settle {names[j]}: it is {rounded(field.parameters[j])} ± {rounded(errors[j], digits=2)}."
+            value, error = rounded(field.parameters[j], errors[j]), rounded(errors[j], digits=2)
+            claim = f"The data do not settle {names[j]}: it is {value}, with a standard error of {error}."
             finding = Finding("weak_term", claim, "Leave it out, or measure more where it matters.")
             findings.setdefault(frozenset({names[j]}), finding)
     return list(findings.values())[:_MOST_SHOWN]
@@ -89,6 +109,6 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
 
 def _peers(evidence: Evidence, field: SymbolicField) -> Array:
     """For each weight, the size at which its term would be as large as its whole equation."""
-    terms = np.sqrt(np.mean(field.free_values(evidence.points) ** 2, axis=0))
-    rates = np.sqrt(np.mean(field.rates(evidence.points) ** 2, axis=0))
+    terms = np.sqrt(np.mean(field.free_values(evidence.result.points) ** 2, axis=0))
+    rates = np.sqrt(np.mean(field.rates(evidence.result.points) ** 2, axis=0))
     return np.abs([part.direction for part in field.free]) @ rates / (terms + 1e-300)

@@ -45,7 +45,7 @@ class Candidate:
     def penalty(self) -> float:
         """−2 log of the prior, and of the share of it that the data leave standing (Laplace's approximation)."""
         if self.library is None:
-            return _NEGATIVE_COST * self._negatives()
+            return self._oddness()
         field, fit, library = self.field, self.fit, self.library
         prior = library.prior_of(self.support, field)
         strides = 2 * np.where(field.strides < np.inf, field.strides, np.abs(field.values))
@@ -61,10 +61,14 @@ class Candidate:
         total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, a.shape[1])
         return float(total) if np.isfinite(total) else np.inf
 
-    def _negatives(self) -> int:
-        """Whoever writes a formula puts the signs in it, and expects the constants to be positive."""
+    def _oddness(self) -> float:
+        """Whoever writes a formula puts the signs in it, and expects positive constants that are alike in all runs."""
         field = self.fit.field
-        return int((field.values < 0).sum()) if isinstance(field, SymbolicField) else 0
+        if not isinstance(field, SymbolicField):
+            return 0.0
+        by_run = [field.values[[slot is c for slot in field.slots]] for c in field.constants if c.by_run]
+        spread = sum(np.log1p(np.log(np.abs(values) + 1e-300).var()) * len(values) for values in by_run)
+        return float(_NEGATIVE_COST * (field.values < 0).sum() + spread)
 
     @cached_property
     def score(self) -> float:

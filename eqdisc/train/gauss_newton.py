@@ -11,6 +11,8 @@ from eqdisc.fields.expression import variables
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train.problem import DivergedError, Linearisation, Problem
 
+_WORSE = 10.0  # in −2 log likelihood
+
 
 def least_squares(a: Array, b: Array, limits: tuple[Array, Array] | None = None) -> Array:
     """The step that minimises |b − a @ step|. What passes its `limits` stops there; the rest is solved again."""
@@ -51,7 +53,7 @@ def refine(
         constrain: Maps each trial field to the nearest that is allowed.
         hopeless: Told the residual sum of squares that the next step promises, it says whether to give up.
     """
-    best: Linearisation | None = None
+    best = first = None
     trial, length, allowance = (field, x), 1.0, 0.8 * problem.rows / problem.redundancy
     for _ in range(steps):
         try:
@@ -66,6 +68,7 @@ def refine(
             promised = float(np.sum((here.b - here.a @ step) ** 2))
             gain = here.deviance() - here.deviance(promised)
             settled = best is not None and abs(best.deviance() - here.deviance()) < 10 * tolerance and gain < tolerance
+            first = first or here
             best, length, allowance = here, min(1.0, 2 * length), allowance / 2
             if settled or (hopeless is not None and hopeless(here, promised)):
                 break
@@ -75,6 +78,11 @@ def refine(
         else:
             length /= 4
         trial = _moved(best, length * step) if free else field, best.x + length * (goal - best.x)
+    if free and not hopeless and best and first and best.deviance() > first.deviance() + _WORSE:
+        # An unstable field can be steered along any data. Least squares likes that, and the likelihood does not.
+        unmoved = refine(problem, field, x, steps=4, free=False)
+        if unmoved and best.deviance() > unmoved.deviance() + _WORSE:
+            return Linearisation(problem, field, unmoved.x)
     return best
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
-from eqdisc.train.problem import Linearisation
-from eqdisc.train.refitting import INEXACT, LOOSE, MIDDLE, refit, renoised
+from eqdisc.train.problem import Linearisation, Problem
+from eqdisc.train.refitting import FIRM, INEXACT, LOOSE, MIDDLE, refit, renoised
 from eqdisc.train.screen import Screen
 from eqdisc.train.search import Search
 from eqdisc.train.subsets import Support
@@ -23,6 +23,8 @@ _PER_CONSTANT = 4  # residuals that count, at least
 # Constants that are fitted to one whole record also fit its drift, so it is forecast in stretches. Each counts once.
 _STRETCHES = 12
 _LEAST_HORIZON = 300  # samples
+_MUCH = 4.0  # the factor by which a model should cut the squared residuals
+_CHEAP = 1.25  # times the residuals
 _FAR = 3.0  # times the usual miss
 
 
@@ -49,8 +51,18 @@ def loosened(task: Task, candidate: Candidate) -> Candidate:
             best = Search(best).climb() if best.library else best
         return best
 
-    slacks = (MIDDLE, LOOSE / 2) if candidate.fit.problem.length <= INEXACT else (MIDDLE,)
-    return min(map(at, slacks), key=lambda best: best.score)
+    if candidate.fit.problem.length <= INEXACT:
+        return min(at(MIDDLE), at(LOOSE / 2), key=lambda best: best.score)
+    for slack in (MIDDLE, MIDDLE / 4, FIRM):
+        best = at(slack)
+        if _explains_much(best.fit):
+            break
+    return best
+
+
+def _explains_much(fit: Linearisation) -> bool:
+    """Whether the horizon is long enough for the motion to stand out from the flaws of the sensors."""
+    return bool(np.sum((fit.b + fit.a @ fit.field.parameters) ** 2) > _MUCH * fit.rss)
 
 
 def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Candidate:
@@ -59,33 +71,41 @@ def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Cand
     Args:
         whole: Whether to go on to whole runs, however long they are.
     """
-    limit = np.maximum(0.25, 2 * residuals.unexplained(candidate.fit))
+
+    def resized(fit: Linearisation) -> Problem:
+        # These residuals are the model's misses. A variance that grew with the state would excuse them.
+        return residuals.renoised(fit, shaped=False) if task.weighted else fit.problem
+
+    short = candidate.fit.problem.length <= INEXACT
+    limit = np.inf if short else np.maximum(0.25, 2 * residuals.unexplained(candidate.fit))
     horizon = max(candidate.fit.problem.length / _STRETCHES, _LEAST_HORIZON)
     longest = candidate.fit.problem.mesh.samples.longest
     least = 1 / horizon if task.weighted and horizon < longest and not whole else 0.03 / longest
     while candidate.fit.problem.slack > least:
-        problem = replace(renoised(task, candidate.fit), slack=max(candidate.fit.problem.slack / 5, least))
+        problem = replace(resized(candidate.fit), slack=max(candidate.fit.problem.slack / 5, least))
         longer = refit(task, candidate, problem, tolerance=0.01, steps=25)
         if longer is candidate or (residuals.unexplained(longer.fit) > limit).any():
             break
         candidate = longer
-    return refit(task, candidate, renoised(task, candidate.fit), tolerance=1e-3, steps=25)
+    return refit(task, candidate, resized(candidate.fit), tolerance=1e-3, steps=25)
 
 
 def for_forecasts(task: Task, candidate: Candidate) -> Candidate:
     """The candidate lengthened, but not at the price of its starts.
 
-    A model that drifts gains by starting far from where the data do, and in a short record any shift of the start
-    tells. The starts are then fixed, so that the constants suit a simulation from there.
+    A model that drifts gains by starting far from where the data do. Its starts are then fixed, so that the
+    constants suit a simulation from there. So are those of a short record, if that costs little.
     """
     free, mesh = lengthened(task, candidate), candidate.fit.problem.mesh
     x, moved = candidate.fit.x[mesh.at_samples], free.fit.x[free.fit.problem.mesh.at_samples]
     misses = (moved - x)[mesh.samples.first] / mesh.samples.scale / residuals.unexplained(free.fit)
-    drifts = candidate.fit.problem.length <= INEXACT or np.nanmax(np.mean(misses**2, axis=0)) > _FAR**2
-    if not (task.weighted and drifts):
+    drifts = np.nanmax(np.mean(misses**2, axis=0)) > _FAR**2
+    if not (task.weighted and (drifts or candidate.fit.problem.length <= INEXACT)):
         return free
     problem = replace(candidate.fit.problem, pinned=np.where(mesh.samples.first[:, None], x, np.nan))
-    return lengthened(task, refit(task, candidate, problem), whole=True)
+    fixed = lengthened(task, refit(task, candidate, problem), whole=True)
+    price = np.nanmean(residuals.unexplained(fixed.fit) / residuals.unexplained(free.fit))
+    return fixed if drifts or price < _CHEAP else free
 
 
 def by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from eqdisc.errors import FitError
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
@@ -36,13 +38,18 @@ def ranked(candidates: Iterable[Candidate], keep: int) -> Progress:
     """The best few that are not the same fit twice."""
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda candidate: candidate.score):
-        if len(kept) < keep and (not kept or candidate.score > kept[-1].score + 0.5):
+        if len(kept) < keep and not any(_is_same(candidate, other) for other in kept):
             kept.append(candidate)
     if not kept:
         raise FitError(
             "The model is not finite on the data from any start. Check its domain, or give guesses or bounds."
         )
     return Progress(tuple(kept))
+
+
+def _is_same(one: Candidate, other: Candidate) -> bool:
+    close = one.support == other.support and np.allclose(one.fit.field.parameters, other.fit.field.parameters, 0.2, 0)
+    return close and one.score < other.score + 0.5
 
 
 def refit(

@@ -13,22 +13,26 @@ from eqdisc.train.problem import Linearisation, Problem
 _SHORT = 40  # values of a state
 
 
-def renoised(fit: Linearisation) -> Problem:
-    """The problem with its noise model fitted to the residuals."""
+def renoised(fit: Linearisation, *, shaped: bool = True) -> Problem:
+    """The problem with its noise model fitted to the residuals.
+
+    Args:
+        shaped: Whether the variance may grow with the state.
+    """
     problem = fit.problem
     samples, x = problem.mesh.samples, fit.x[problem.mesh.at_samples]
     squares, weights = fit.residuals()
     overfit = 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
     squares *= overfit
     raw = np.nan_to_num(samples.y - x) ** 2
-    wild = problem.noise.excess > 0
-    variance = fit_variance(samples, x, squares, weights * ~wild)
+    wild, size = problem.noise.excess > 0, x if shaped else np.ones_like(x)
+    variance = fit_variance(samples, size, squares, weights * ~wild)
     found = outlying(np.where(wild, raw, squares) / variance, samples.seen, overfit**4)
     if found.any():  # a stretch that the model misses is no outlier
         gaps = np.nan_to_num(samples.y - x)
         found &= np.abs(median_filter(gaps, size=(5, 1), mode="mirror")) < 0.4 * np.abs(gaps)
     if (found != wild).any():
-        variance = fit_variance(samples, x, np.where(wild, raw, squares), weights * ~found)
+        variance = fit_variance(samples, size, np.where(wild, raw, squares), weights * ~found)
     return problem.with_noise(
         replace(problem.noise, variance=variance).with_outliers(found, np.maximum(raw, squares * ~wild))
     )

@@ -12,7 +12,6 @@ from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
 from eqdisc.train.inexact import by_forecast, for_forecasts, loosened
-from eqdisc.train.inexact import judge as judge
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.opening import start
 from eqdisc.train.polish import polish
@@ -34,6 +33,7 @@ from eqdisc.train.search import MARGIN, Search
 from eqdisc.train.task import Task
 
 Step = Callable[[Task, Progress], Progress]
+_TIE = 3.0  # in −2 log likelihood
 _LONGEST_MEMORY = 0.95  # noise that is more correlated than this cannot be told from the model's own error
 
 
@@ -67,7 +67,7 @@ def explore(task: Task, progress: Progress, *, move: Callable[[Search], Candidat
 
 _DESCENT: list[Step] = [
     partial(shoot, slack=MIDDLE, keep=4, renoise=False),
-    *[partial(shoot, slack=FIRM, keep=1, renoise=True)] * 2,
+    *[partial(shoot, slack=FIRM, keep=3, renoise=True)] * 2,
     partial(explore, move=Search.probe),
     partial(explore, move=Search.sharpen),
 ]
@@ -118,16 +118,18 @@ def weigh(task: Task, progress: Progress) -> Progress:
         other = climb(refit(task, other, residuals.renoised(other.fit)))
         if is_open_ended(other):
             break
-    if not (residuals.is_structured(other.fit) or is_open_ended(other)):
+    likelier = other.counting(1.0).score < best.counting(1.0).score
+    if likelier and not (residuals.is_structured(other.fit) or is_open_ended(other)):
         return Progress((other,))
     return Progress((loosened(task, best),))
 
 
 def choose(task: Task, progress: Progress) -> Progress:
-    """The last word on the terms, with the runners-up and the best model of each size."""
+    """The last word on the terms, with the runners-up and the best model of each size; for a formula, its ties."""
     best, exact = progress.best, progress.best.fit.problem.exact
     if not best.library:
-        return progress
+        ties = [other for other in progress.candidates[1:] if abs(other.fit.deviance() - best.fit.deviance()) < _TIE]
+        return Progress((best,), tuple(Alternative(c.fit.field, c.score - best.score, 1.0) for c in ties))
     slack = min(best.fit.problem.slack, 1 / best.fit.problem.mesh.samples.longest)
     search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
     search.climb(leaders=6)

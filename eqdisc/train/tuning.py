@@ -16,7 +16,7 @@ _POINTS, _TERMS, _STEPS, _KEPT = 120, 60, 6, 6
 
 
 def tuned_to(current: Candidate, library: Library, equations: Array) -> dict[str, float]:
-    """Values for the inner constants of the terms that best explain, with a decay or more, each of these `equations`."""
+    """Inner constants for the terms that best explain each of these `equations`, beside a few plain terms."""
     points = current.fit.step.points[:, 0]
     z = points[np.unique(np.linspace(0, len(points) - 1, _POINTS).astype(int))]
     rates, found = current.field.rates(z) - library.base.rates(z), dict(current.tuned)
