@@ -57,6 +57,12 @@ class Posterior:
         self.variance = variance * problem.rows / max(spare - self.used.sum(), 1)
         self.score = fit.deviance() + overfitting(self.used.sum(), spare) * problem.rows / max(spare, 1)
 
+    def determined(self) -> Array:
+        """The directions (parameters, k) in which the data say much more than the prior."""
+        deviation = self.prior**-0.5
+        ratios, directions = np.linalg.eigh(self.gram / self.variance * np.outer(deviation, deviation))
+        return deviation[:, None] * directions[:, ratios >= min(1000, ratios[-1])]
+
     def promised_score(self) -> float:
         """The score after a lightly damped step, to first order."""
         fit = self.estimate.fit

@@ -46,4 +46,6 @@ class NetworkRun(SolvedRun):
         return self.growth.snapshot
 
     def outcome(self) -> Outcome:
-        return Outcome(fitted(*self.snapshot()).settled(), power=self.growth.power)
+        fit, power = fitted(*self.snapshot()), self.growth.power
+        # Settling would put the nodes back to where least squares has them.
+        return Outcome(fit.settled() if power == 2 else fit, power=power)

@@ -25,6 +25,7 @@ from eqdisc.train.network_projection import MOST_HIDDEN_WEIGHTS, Regression, con
 from eqdisc.train.network_stretches import Stretched, refined, stretched, stretches
 from eqdisc.train.network_weak import Moments
 from eqdisc.train.network_wide import improved
+from eqdisc.train.polish import first_norm, polish
 from eqdisc.train.problem import Linearisation, Problem
 from eqdisc.train.recipe import Snapshot
 from eqdisc.train.task import Task
@@ -36,6 +37,7 @@ _BUSY = 1.3  # weights in use for each unit, below which more units would add no
 _EXPLAINED = 4.0  # times the noise's variance: what the weak form leaves of a network that is wide enough
 _BEND, _GENTLE = 10.0, 1.0
 _EFFORT = 2e11  # multiplications in one round, about
+_POLISHED = 1e7  # values times weights, beyond which the last stage is left out
 _RELUS, _RELUS_BY_UNIT = 6000, 32  # the most in all, unless that leaves fewer for each softplus unit
 
 
@@ -257,7 +259,7 @@ class Rounds:
             precision=estimate.precision,
             damping=float(estimate.damping),
             used=float(after.used.sum()),
-            phase="shoot" if again else "finish" if whole else "extend",
+            phase="shoot" if again else "roll_out" if whole else "extend",
         )
 
     def _on(self, growth: Growth, size: int) -> Growth:
@@ -270,6 +272,21 @@ class Rounds:
     def extend(self, growth: Growth) -> Growth:
         """Take in more of the data."""
         return self.shoot(self._on(growth, self._enough(8 * growth.size)))
+
+    def roll_out(self, growth: Growth) -> Growth:
+        """Lower the soft Hausdorff distance, in those directions of the weights that the data determine."""
+        (problem, field, x), growth = growth.snapshot, replace(growth, phase="finish")
+        wanted = (self.task.weighted or self.power) and first_norm(problem, x, self.power)
+        if not wanted or growth.bend == _GENTLE or x.size * len(field.parameters) > _POLISHED:
+            return self.finish(growth)
+        posterior, z = self._posterior(growth, fitted(problem, field, x)), covered(growth.snapshot, 1500)
+        fit, power = polish(
+            Linearisation(problem, field, x, free=False),
+            self.power,
+            posterior.determined(),
+            lambda network, step: network.straight(step, z),
+        )
+        return replace(growth, snapshot=Snapshot(problem, fit.field, fit.x), power=power)
 
     def settle(self, growth: Growth) -> Growth:
         """For a network too large to shoot with: fit the nodes and the noise alone."""
