@@ -71,6 +71,13 @@ def test_the_next_starts_go_far_along_the_direction_that_the_data_miss(along_an_
     assert starts[0, 1] == pytest.approx(3) and not np.array_equal(*starts)
 
 
+def test_an_amount_that_is_never_negative_is_not_started_below_zero():
+    amount = np.maximum(1 - np.exp(-4 * (TIMES - 0.06)), 0)
+    result = eqdisc.fit(eqdisc.Trajectories(TIMES, amount, ["x"]), eqdisc.Formula({"x": "a - k*x"}), noise="equal")
+
+    assert result.fitted[0].min() < 0 == result.next_starts(1).item()
+
+
 @pytest.mark.parametrize(
     ("count", "region", "message"), [(0, None, "count"), (1, [[1, 1], [2, 2]], "single point"), (1, [[0, 1]], "each")]
 )

@@ -27,8 +27,8 @@ _RIVAL = 10.0  # the score up to which another model's terms count as open
 def next_starts(result: "Result", count: int, region: Any) -> Array:
     """Greedy I-optimal design, on the model linearised in its parameters and those of its close rivals."""
     check_whole("count", count, 1, _MOST)
-    dim, coverage = len(result.states), result.coverage
-    box = np.c_[coverage.low, coverage.high][:dim] if region is None else as_box(region, dim)
+    dim = len(result.states)
+    box = _range_of_data(result) if region is None else as_box(region, dim)
     if not np.ptp(box, axis=1).any():
         raise InputError("The region is a single point. Give region= with one (low, high) for each state.")
     unit = sobol(dim, _CANDIDATES)
@@ -47,6 +47,15 @@ def next_starts(result: "Result", count: int, region: Any) -> Array:
         chosen.append(int(np.nan_to_num(variances, nan=np.inf).argmin()))
         known = known + offered[chosen[-1]]
     return starts[chosen]
+
+
+def _range_of_data(result: "Result") -> Array:
+    """The fitted curves' range (dim, 2). An amount that was never measured below zero is not started there."""
+    box, lowest = np.c_[result.coverage.low, result.coverage.high], np.fmin.reduce(np.vstack(result.data.x))
+    for name, low in zip(result.data.names, lowest, strict=True):
+        if name in result.states and low >= 0:
+            box[result.states.index(name)] = box[result.states.index(name)].clip(0)
+    return box[: len(result.states)]
 
 
 class _Trials:

@@ -15,6 +15,8 @@ from eqdisc.theory.windows import Indices, Windows
 _PER_DURATION = 4
 _CHEAPEST, _SPREAD, _THINNING = 48, 16, 16
 _PIVOTS, _ITERATIONS = 2, 7
+_GRAIN, _COARSE = 0.1, 16  # a fine cell as a share of a good window's own reach, and a coarse one's ratio to it
+_NEARLY = 0.1  # the share by which a neighbour may be farther than the nearest
 
 
 class Balls(NamedTuple):
@@ -67,6 +69,24 @@ def ball_second(
     return Balls(weights[:, None] @ windows.slope[which], spent + windows.steps.lipschitz * drift)
 
 
+class _Index(NamedTuple):
+    """Windows by their keys, which are a position and then a height that is better when low."""
+
+    members: Indices
+    tree: KDTree
+
+    @classmethod
+    def of(cls, keys: Array, members: Indices, cell: float) -> "_Index":
+        """Only the lowest in each `cell` is kept. An orbit that repeats would else slow the search, and crowd it."""
+        order = members[np.argsort(keys[members, -1])]
+        kept = order[np.unique(np.floor(keys[order, :-1] / (cell or 1)), axis=0, return_index=True)[1]]
+        return cls(kept, KDTree(keys[kept], balanced_tree=False, compact_nodes=False))
+
+    def nearest(self, z: Array, count: int) -> Indices:
+        found = self.tree.query(np.column_stack([z, np.zeros(len(z))]), k=min(count, self.tree.n), eps=_NEARLY)[1]
+        return self.members[found.reshape(len(z), -1)]
+
+
 class BallFinder:
     """Chooses windows and weights for any number of points, in time near-linear in points plus windows."""
 
@@ -80,7 +100,7 @@ class BallFinder:
     def around(self, z: Array, values: Array | None = None) -> Balls:
         """Several balls that contain f(z). With `values` (point, dim), one of them is chosen to stay near those."""
         windows = self.windows
-        near = np.hstack([members[_nearest(tree, z, _PER_DURATION)] for members, tree in self._by_duration])
+        near = np.hstack([index.nearest(z, _PER_DURATION) for index in self._by_duration])
         found = [ball_first(windows, z, near)]
         if self.curvature is not None:
             found += self._combined(z, values, self.curvature)
@@ -93,7 +113,7 @@ class BallFinder:
 
     def _combined(self, z: Array, values: Array | None, curvature: float) -> list[Balls]:
         windows = self.windows
-        which = np.hstack([members[_nearest(tree, z, count)] for members, tree, count in self._by_cost])
+        which = np.hstack([index.nearest(z, count) for index, count in self._by_cost])
         offsets = windows.mean[which] - z[:, None]
         pulls = [windows.steps.lipschitz * offsets]
         passes = [pulls] * _PIVOTS + ([] if values is None else [[*pulls, windows.slope[which] - values[:, None]]])
@@ -109,16 +129,17 @@ class BallFinder:
         return found
 
     @cached_property
-    def _by_duration(self) -> list[tuple[Indices, KDTree]]:
+    def _by_duration(self) -> list[_Index]:
         # Among windows of one duration the noise is the same, so the radius grows with ‖(m − z, σ)‖.
         windows = self.windows
         keys = np.column_stack([windows.mean, np.sqrt(windows.variance)])
         levels = np.round(2 * np.log2(windows.duration / windows.duration.min()))
+        reach = keys[:, -1] + windows.stray + windows.slope_noise / windows.steps.lipschitz
         groups = [np.flatnonzero(levels == level) for level in np.unique(levels)]
-        return [(members, KDTree(keys[members])) for members in groups]
+        return [_Index.of(keys, members, _GRAIN * np.quantile(reach[members], 0.1)) for members in groups]
 
     @cached_property
-    def _by_cost(self) -> list[tuple[Indices, KDTree, int]]:
+    def _by_cost(self) -> list[tuple[_Index, int]]:
         # But for a cross term, a window's cost is M/2 times the squared distance from (z, 0) to this key.
         windows = self.windows
         extent = float(np.linalg.norm(np.ptp(windows.mean, axis=0))) or 1.0
@@ -129,13 +150,9 @@ class BallFinder:
         # Near a slow curve all the cheapest windows lie on it, and say nothing of the directions across it.
         # So some candidates come from a thinned set: the cheapest window in each cell of a coarse grid.
         cell = extent / (len(windows) / _THINNING) ** (1 / windows.mean.shape[1])
-        order = np.argsort(height)
-        thinned = order[np.unique(np.floor(windows.mean[order] / cell), axis=0, return_index=True)[1]]
-        return [(every, KDTree(keys), _CHEAPEST), (thinned, KDTree(keys[thinned]), _SPREAD)]
-
-
-def _nearest(tree: KDTree, z: Array, k: int) -> Indices:
-    return tree.query(np.column_stack([z, np.zeros(len(z))]), k=min(k, tree.n))[1].reshape(len(z), -1)
+        fine = _GRAIN * np.quantile(height, 0.1)
+        coarse = max(cell, min(_COARSE * fine, extent / _COARSE))
+        return [(_Index.of(keys, every, fine), _CHEAPEST), (_Index.of(keys, every, coarse), _SPREAD)]
 
 
 def _cheapest_weights(costs: Array, pulls: list[Array], pad: float, start: Array | None = None) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 from scipy.special import chdtri
 
 from eqdisc.data.trajectories import Array, Trajectories
@@ -103,9 +104,11 @@ class Certificate:
         z = self._points(points)
         with np.errstate(all="ignore"):
             values = self._model(z)
-        defined = np.isfinite(values).all(axis=1)
+        defined = np.asarray(np.isfinite(values).all(axis=1))
         lower, upper = np.zeros(len(z)), np.full(len(z), np.inf)
-        for part in _batches(np.flatnonzero(defined)):
+        # Neighbours are asked about together, since they search the same windows.
+        order = KDTree(z).indices
+        for part in _batches(order[defined[order]]):
             lower[part], upper[part] = self._finder.around(z[part], values[part]).distances(values[part])
         if intervals is not None:
             if intervals.refuted:
