@@ -184,7 +184,9 @@ def _exp(v: Variable) -> Iterator[Term]:
 
 def _sigmoid(v: Variable) -> Iterator[Term]:
     for k in np.array([2, 5, 12]) / v.size:
-        yield Term(("tanh", mul(K, v.x)), 7, (_scale(k),), scalable=False)
+        # A steeper one is a sign, whose jump no mesh resolves.
+        slope = _scale(k)[0]._replace(high=100 / v.size)
+        yield Term(("tanh", mul(K, v.x)), 7, ((slope, k),), scalable=False)
     for k, place in product(np.array([-12, -5, 5, 12]) / v.span, (0.2, 0.5, 0.8)):
         middle = (Constant(PHASE[1], stride=v.span / 4), v.values.min() + place * v.span)
         yield Term(div(ONE, add(ONE, ("exp", mul(K, add(PHASE, neg(v.x)))))), 6, (_scale(k), middle), scalable=False)

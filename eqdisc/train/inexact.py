@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
@@ -24,8 +25,9 @@ _PER_CONSTANT = 4  # residuals that count, at least
 _STRETCHES = 12
 _LEAST_HORIZON = 300  # samples
 _MUCH = 4.0  # the factor by which a model should cut the squared residuals
-_CHEAP = 1.25  # times the residuals
-_FAR = 3.0  # times the usual miss
+_RAMP = 0.01  # the width of a jump, as a share of the range of its argument
+_CHEAP, _DEAR = 1.25, 3.0  # times the residuals
+_FAR = 5.0  # times the usual shift
 
 
 def judge(task: Task, fit: Linearisation, *, structured: bool = False) -> Linearisation:
@@ -91,21 +93,34 @@ def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Cand
 
 
 def for_forecasts(task: Task, candidate: Candidate) -> Candidate:
+    """The candidate as it is handed over: fitted to the longest horizon that it can follow."""
+    problem, field, x = candidate.fit.problem, candidate.fit.field, candidate.fit.x
+    # A jump has no slope, so Gauss-Newton cannot see how it delays or hastens what follows.
+    soft = field.softened(candidate.fit.step.points[:, 0], _RAMP) if isinstance(field, SymbolicField) else field
+    fit = None if soft is field else refine(problem, soft, x)
+    long = _from_its_starts(task, replace(candidate, fit=fit or candidate.fit))
+    if not fit:
+        return long
+    field = field.with_parameters(long.fit.field.parameters)
+    return replace(long, fit=Linearisation(long.fit.problem, field, long.fit.x, step=long.fit.step))
+
+
+def _from_its_starts(task: Task, candidate: Candidate) -> Candidate:
     """The candidate lengthened, but not at the price of its starts.
 
-    A model that drifts gains by starting far from where the data do. Its starts are then fixed, so that the
-    constants suit a simulation from there. So are those of a short record, if that costs little.
+    A model that drifts gains by starting far from where the data do. Its starts are then fixed, so that the constants
+    suit a simulation from there. So are those of a short record, if that costs little.
     """
     free, mesh = lengthened(task, candidate), candidate.fit.problem.mesh
-    x, moved = candidate.fit.x[mesh.at_samples], free.fit.x[free.fit.problem.mesh.at_samples]
-    misses = (moved - x)[mesh.samples.first] / mesh.samples.scale / residuals.unexplained(free.fit)
-    drifts = np.nanmax(np.mean(misses**2, axis=0)) > _FAR**2
+    x = candidate.fit.x[mesh.at_samples]
+    shifts = (free.fit.x[free.fit.problem.mesh.at_samples] - x) ** 2
+    drifts = (shifts[mesh.samples.first].mean(axis=0) > _FAR**2 * shifts.mean(axis=0)).any()
     if not (task.weighted and (drifts or candidate.fit.problem.length <= INEXACT)):
         return free
     problem = replace(candidate.fit.problem, pinned=np.where(mesh.samples.first[:, None], x, np.nan))
     fixed = lengthened(task, refit(task, candidate, problem), whole=True)
     price = np.nanmean(residuals.unexplained(fixed.fit) / residuals.unexplained(free.fit))
-    return fixed if drifts or price < _CHEAP else free
+    return fixed if price < (_DEAR if drifts else _CHEAP) else free
 
 
 def by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:
