@@ -1,5 +1,8 @@
 """The recipes: Adam for every model, seeds, and resuming."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from lightning import Callback
@@ -68,3 +71,33 @@ def test_an_interrupted_run_resumes_to_the_same_result(spirals, tmp_path, monkey
     resumed = eqdisc.fit(spirals, MODELS[name], training=training, callbacks=[rest], out=tmp_path)
     assert rest.taken == whole.taken - 2
     assert resumed.source.parameters == pytest.approx(expected.source.parameters, rel=1e-9, abs=1e-12)
+
+
+@pytest.mark.parametrize("count", [25, 40], ids=["shuffled", "more"])
+def test_adam_trains_from_starts_that_are_not_those_of_the_data(spirals, count):
+    rng = np.random.default_rng(0)
+    starts = STARTS[rng.permutation(count) % len(STARTS)] + rng.normal(0, 0.1, (count, 2))
+    result = eqdisc.fit(spirals, eqdisc.ReluMLP(width=16), training=eqdisc.Adam(steps=150, lr=0.03, starts=starts))
+    assert error(result) < 0.05
+
+
+def test_starts_of_the_wrong_length_are_refused(spirals):
+    with pytest.raises(eqdisc.InputError, match="2 columns"):
+        eqdisc.fit(spirals, eqdisc.Linear(), training=eqdisc.Adam(starts=[[1, 2, 3]]))
+
+
+def test_adam_ends_in_the_stated_class(spirals):
+    result = eqdisc.fit(spirals, eqdisc.ReluMLP(width=16), training=eqdisc.Adam(steps=30, lr=0.03), lipschitz=0.5)
+    z = result.source.signature.points(np.random.default_rng(0).normal(0, 2, (2000, 2)))
+    assert 0.3 < np.linalg.norm(result.source.jacobian(z)[1], 2, axis=(1, 2)).max() <= 0.5
+
+
+def test_two_processes_give_the_loss_and_the_model_of_one(command, tmp_path):
+    # At p = 8 the mean of each shard's loss would be far from the loss over all. 25 runs do not split evenly.
+    line = "train starts.steps=2 system.samples=6 model.width=8 training=adam training.steps=20 training.p=8"
+    assert command(f"{line} hydra.run.dir=one").status == 0
+    shared = [*line.split(), "hydra.run.dir=two", "trainer.devices=2", "trainer.strategy=ddp"]
+    subprocess.run([sys.executable, "-m", "eqdisc", *shared], check=True, timeout=300)
+    one, two = (eqdisc.load(tmp_path / name) for name in ("one", "two"))
+    assert two.source.parameters == pytest.approx(one.source.parameters, abs=1e-9)
+    assert two.distance == pytest.approx(one.distance, rel=1e-9)

@@ -215,21 +215,24 @@ class NetworkField(Field):
         read = z[:, self.frame.columns]
         return self.bound or self._slope_bound(np.array([read.min(axis=0), read.max(axis=0)]), _QUICK)
 
+    def scaled(self, share: float) -> Self:
+        """The network with its slopes multiplied by `share`, and its value at the centre kept."""
+        outer, centre = share * self.outer, np.zeros((1, self.signature.width))
+        centre[0, self.frame.columns] = self.frame.centre
+        outer[:, -1] += (1 - share) * self._evaluate(centre, slopes=False)[0][0] / self.frame.gain
+        return self.with_layers(self.inner, outer)
+
     def within(self, lipschitz: float | None, offset: float | None) -> Self:
-        """The network scaled about its value at the centre until it is provably in the class, then shifted."""
+        """The network scaled until it is provably in the class, then shifted."""
         if not self.stands_alone:
             return self
         field, z = self, np.zeros((1, self.signature.width))
-        z[0, self.frame.columns] = self.frame.centre
-        outer, bound = self.outer.copy(), self.bound
-        if lipschitz is not None and (bound is None or bound > lipschitz):
+        if lipschitz is not None and (self.bound is None or self.bound > lipschitz):
             bound = self._slope_bound(self.frame.box, _THOROUGH, lipschitz)
-            share = min(lipschitz / bound, 1.0) if bound else 1.0
-            outer *= share
-            outer[:, -1] += (1 - share) * self.rates(z)[0, self.driven] / self.frame.gain
+            outer = self.scaled(lipschitz / bound if bound > lipschitz else 1.0).outer
             field = type(self)(self.known, self.frame, self.activation, self.inner, outer, min(bound, lipschitz))
-        z[0, : self.signature.dim] = 0.0
-        at_origin = field.rates(z)[0, self.driven]
+        z[0, self.frame.columns[self.signature.dim :]] = self.frame.centre[self.signature.dim :]
+        at_origin, outer = field.rates(z)[0, self.driven], field.outer.copy()
         if offset is not None and (size := np.linalg.norm(at_origin)) > offset:
             outer[:, -1] -= (1 - offset / size * (1 - 1e-9)) * at_origin / self.frame.gain
         return type(self)(self.known, self.frame, self.activation, self.inner, outer, field.bound)

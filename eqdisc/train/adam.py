@@ -20,6 +20,7 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.solve.rollout import roll_out
 from eqdisc.train import network_stages, stages
 from eqdisc.train.gauss_newton import refine
+from eqdisc.train.network_class import fence_of
 from eqdisc.train.polish import PARTNER_POWER
 from eqdisc.train.recipe import Outcome, Recipe, Run, Snapshot
 from eqdisc.train.task import Task
@@ -79,6 +80,7 @@ class _AdamRun(Run):
         else:
             self.first, self.library = stages.first_snapshot(task)
         problem, field, x = self.first
+        self.fence = fence_of(field, task.stated)
         self.windows = windows = Windows.short(problem, length=10**9 if recipe.starts is not None else 32)
         x0 = x[windows.nodes[:, 0]]
         movable = np.isnan(problem.pinned[windows.rows[:, 0]])
@@ -148,8 +150,10 @@ class _AdamRun(Run):
 
     def _keep_within_limits(self) -> None:
         """Hold the field to its bounds, its signs and its class."""
+        if isinstance(self.first.field, NetworkField) and not self.fence:
+            return
         field = self._field()
-        allowed = self.task.constrain(field.clipped())
+        allowed = self.fence.nearly_within(field) if self.fence else self.task.constrain(field.clipped())
         if allowed is not field:
             self.shift.data = (self.origin.new_tensor(allowed.parameters) - self.origin) / self.unit.clamp_min(1e-300)
 
@@ -172,7 +176,8 @@ class _AdamRun(Run):
         problem, field, x = self.snapshot()
         problem = replace(problem, slack=0.3)
         if isinstance(field, NetworkField):
-            return Outcome(network_stages.fitted(problem, field, x).settled().settled(), power=self.recipe.p)
+            held = network_stages.fitted(problem, self.task.constrain(field), x)
+            return Outcome(held.settled().settled(), power=self.recipe.p)
         fit = refine(problem, field, x, free=False)
         if fit is None:
             raise FitError("The trained field is not finite on the data. Lower lr, or use the default training.")

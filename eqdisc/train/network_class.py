@@ -4,6 +4,7 @@ import numpy as np
 
 from eqdisc.data.starts import sobol
 from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field
 from eqdisc.fields.network_field import NetworkField
 from eqdisc.train.task import Stated
 
@@ -43,6 +44,12 @@ class Fence:
         beyond = weight * rates[-1, field.driven] * (1 - offset / (size or 1))
         return np.r_[excess, beyond], np.r_[points, np.tile(self.z[-1], (len(rows), 2, 1))], np.r_[transfer, rows]
 
+    def nearly_within(self, field: NetworkField) -> NetworkField:
+        """The network in the class at these points, which is much quicker to reach than a proof."""
+        steepest, limit = Field.lipschitz(field, self.z[:-1]), self.stated.lipschitz
+        field = field.scaled(limit / steepest) if limit is not None and steepest > limit else field
+        return field.within(None, self.stated.offset)
+
     def cost(self, field: NetworkField) -> float:
         return float(np.sum(self._excess(field)[0] ** 2))
 
@@ -52,3 +59,9 @@ class Fence:
             return 0.0, 0.0
         rows = field.sensitivity(points, transfer)[:, 0]
         return -rows.T @ excess, rows.T @ rows
+
+
+def fence_of(field: Field, stated: Stated) -> Fence | None:
+    """None unless the field is a network by itself, and a class is stated."""
+    held = stated.lipschitz is not None or stated.offset is not None
+    return Fence(field, stated) if held and isinstance(field, NetworkField) and field.stands_alone else None

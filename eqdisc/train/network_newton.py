@@ -61,7 +61,7 @@ class Posterior:
         """The directions (parameters, k) in which the data say much more than the prior."""
         deviation = self.prior**-0.5
         ratios, directions = np.linalg.eigh(self.gram / self.variance * np.outer(deviation, deviation))
-        return deviation[:, None] * directions[:, ratios >= min(1000, ratios[-1])]
+        return deviation[:, None] * directions[:, ratios >= min(100, ratios[-1])]
 
     def promised_score(self) -> float:
         """The score after a lightly damped step, to first order."""

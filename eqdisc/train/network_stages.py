@@ -18,7 +18,7 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import residuals, stages
 from eqdisc.train.assessment import covered
 from eqdisc.train.mesh import Mesh
-from eqdisc.train.network_class import Fence
+from eqdisc.train.network_class import fence_of
 from eqdisc.train.network_newton import MOST_WEIGHTS, Estimate, Posterior, descend
 from eqdisc.train.network_prior import first_precision
 from eqdisc.train.network_projection import MOST_HIDDEN_WEIGHTS, Regression, converge
@@ -133,6 +133,7 @@ class Rounds:
         self._asked = untrained(task, model, self._enough(_FIRST_SAMPLES))
         assert isinstance(self._asked.field, NetworkField)
         self._blank = self._asked.field
+        self._fence = fence_of(self._blank, task.stated)
         self._widest = max(MOST_HIDDEN_WEIGHTS // len(self._blank.inner), 1)
 
     @cached_property
@@ -193,13 +194,8 @@ class Rounds:
             wider, score, done = self._regressed(replace(growth, damping=1.0), field)
             if score < lead - 10 - 0.1 * wider.used:
                 return replace(wider, phase="widen" if done else "regress")
-        limit, z = self.task.stated.lipschitz, covered(growth.snapshot)
-        if (
-            growth.bend > _GENTLE
-            and limit
-            and growth.field.stands_alone
-            and Field.lipschitz(growth.field, z) > 0.8 * limit
-        ):
+        limit = self._fence and self.task.stated.lipschitz
+        if limit and growth.bend > _GENTLE and Field.lipschitz(growth.field, covered(growth.snapshot)) > 0.8 * limit:
             # So near the edge of the class, the ReLU network must also follow the slopes closely.
             return replace(self.first(), bend=_GENTLE, rounds=growth.rounds)
         explained = bool((growth.variance < _EXPLAINED * moments.noise).all())
@@ -210,9 +206,7 @@ class Rounds:
         return replace(self._on(growth, len(self.task.samples)) if explained else growth, phase="shoot")
 
     def _posterior(self, growth: Growth, fit: Stretched) -> Posterior:
-        stated, field = self.task.stated, growth.field
-        held = field.stands_alone and (stated.lipschitz is not None or stated.offset is not None)
-        return Posterior(Estimate(fit, growth.precision, growth.damping), Fence(field, stated) if held else None)
+        return Posterior(Estimate(fit, growth.precision, growth.damping), self._fence)
 
     def _renoised(self, growth: Growth) -> Stretched:
         """With the nodes, the noise and the mesh that suit the field as it now is."""

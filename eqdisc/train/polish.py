@@ -14,12 +14,13 @@ from eqdisc.data.trajectories import Array
 from eqdisc.distance.soft import soft_hausdorff
 from eqdisc.fields.base import Field
 from eqdisc.solve.rollout import compiled_rates
-from eqdisc.train.power_norm import Norm, choose_norm, minimise, sharpened, without_starts
+from eqdisc.train.power_norm import Norm, after, choose_norm, minimise, sharpened, without_starts
 from eqdisc.train.problem import DivergedError, Linearisation, Problem
 from eqdisc.train.windows import Windows
 
 _LONGEST = 1500  # nodes in a window: steps in sequence are what a rollout costs
 _GROWTH = 10.0  # how much −2 log likelihood a window may lose to each state's growing errors
+_ATTEMPTS = 6
 _WORTHWHILE = 0.7  # the variance of the constants, as a share of that under least squares
 PARTNER_POWER = 50.0  # q: near enough to a true minimum that only the nearest curve pulls
 
@@ -64,7 +65,7 @@ def polish(
     weight = seen / np.sqrt(problem.noise.variance[windows.rows])
 
     best, least, field, x0 = fit, np.inf, fit.field, fit.x[windows.nodes[:, 0]]
-    for attempt in range(3):
+    for attempt in range(_ATTEMPTS):
         curves = windows.roll_out(compiled_rates(field), torch.from_numpy(x0), 2 * substeps).x.numpy()
         try:
             here = Linearisation(problem, field, windows.join(curves, fit.x))
@@ -77,12 +78,14 @@ def polish(
                 break
             norm, scale, moves, step = sharpened(residual, slopes, seen, norm)
             weight = weight * scale
-        elif attempt < 2:
+        else:
             moves, step = minimise(residual, slopes, norm)
         sets = (torch.from_numpy(norm.grouped(values * weight)) for values in (model, windows.y))
         loss = float(soft_hausdorff(*sets, p=norm.p, q=PARTNER_POWER))
         if loss < least:
             best, least = here if attempt else fit, loss
+        if attempt and norm.of(after(residual, slopes, moves, step)) > 0.995 * norm.of(residual):
+            break
         field, x0 = moved(field, basis @ step), x0 + moves
     return best, 2.0 if best is fit else float(norm.p)
 

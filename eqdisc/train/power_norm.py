@@ -30,6 +30,10 @@ class Norm(NamedTuple):
         """Residuals (window, time, dim, ...) as (window, group, member, ...), where a norm is taken over each group."""
         return r if self.ball else r.reshape(len(r), -1, 1, *r.shape[3:])
 
+    def of(self, r: Array) -> float:
+        size = np.linalg.norm(self.grouped(r), axis=2) + 1e-300
+        return float(size.max() * np.sum((size / size.max()) ** self.p) ** (1 / self.p))
+
 
 def choose_norm(r: Array) -> Norm:
     """The norm under which an M-estimator has the least variance, given residuals (samples, dim) in noise units."""
@@ -56,6 +60,12 @@ def choose_norm(r: Array) -> Norm:
     return best
 
 
+def after(residual: Array, slopes: Array, moves: Array, step: Array) -> Array:
+    """The residuals once the starts have made their `moves`, and the parameters their `step`."""
+    dim = moves.shape[1]
+    return residual - slopes[..., dim:] @ step - np.einsum("wtmd,wd->wtm", slopes[..., :dim], moves)
+
+
 def sharpened(residual: Array, slopes: Array, seen: Array, norm: Norm) -> tuple[Norm, Array, Array, Array]:
     """`minimise` under ever higher exponents, as long as the residuals choose them.
 
@@ -68,7 +78,7 @@ def sharpened(residual: Array, slopes: Array, seen: Array, norm: Norm) -> tuple[
     all_moves, all_steps = np.zeros((len(residual), dim)), np.zeros(slopes.shape[3] - dim)
     for rung in range(_RUNGS):
         moves, step = minimise(residual * weight, slopes * weight[:, None], norm)
-        residual = residual - slopes[..., dim:] @ step - np.einsum("wtmd,wd->wtm", slopes[..., :dim], moves)
+        residual = after(residual, slopes, moves, step)
         all_moves, all_steps = all_moves + moves, all_steps + step
         left = np.where(seen, residual, np.nan)[..., measured].reshape(-1, measured.sum())
         higher = choose_norm(left * weight[measured])
@@ -111,7 +121,7 @@ def minimise(residual: Array, slopes: Array, norm: Norm) -> tuple[Array, Array]:
         scaled = gram[:-1, :-1] / norms / norms[:, None] + 1e-12 * np.eye(len(step))
         direction = np.linalg.solve(scaled, gram[:-1, -1] / norms) / norms
         shift = response[..., -1] - response[..., :-1] @ direction
-        change = slopes[..., dim:] @ direction + np.einsum("wgmd,wd->wgm", slopes[..., :dim], shift)
+        change = residual - after(residual, slopes, shift, direction)
         losses = {k: np.sum(((residual - k * change) ** 2).sum(axis=2) ** (p / 2)) for k in (0, 0.03, 0.25, 1, 2, 4)}
         length = min(losses, key=losses.__getitem__)
         residual, moves, step = residual - length * change, moves + length * shift, step + length * direction

@@ -1,0 +1,61 @@
+"""The paths that large problems take, with their limits lowered so that small ones take them."""
+
+import numpy as np
+import pytest
+
+import eqdisc
+from eqdisc.data.starts import sobol
+from eqdisc.solve.systems import observe
+from eqdisc.train import network_stages, network_stretches
+
+STARTS = sobol(2, 40, half_width=1.5)
+
+
+def oscillations(runs, samples, step=0.05):
+    return observe(
+        {"x": "y", "y": "-x^3"}, STARTS[:runs], step * np.arange(samples), noise=0.005, noise_kind="gaussian"
+    )
+
+
+def error(result):
+    z = result.points
+    truth = np.c_[z[:, 1], -(z[:, 0] ** 3)]
+    return np.linalg.norm(result.source.rates(z) - truth) / np.linalg.norm(truth)
+
+
+def test_stretches_that_end_with_runs_change_nothing(monkeypatch):
+    data, model = oscillations(40, 15), eqdisc.ReluMLP(activation="softplus")
+    whole = eqdisc.fit(data, model)
+    monkeypatch.setattr(network_stretches, "_VALUES", 200)
+    cut = eqdisc.fit(data, model)
+    assert cut.source.rates(whole.points) == pytest.approx(whole.source.rates(whole.points), abs=1e-5)
+
+
+def test_long_runs_are_cut_into_stretches(monkeypatch):
+    monkeypatch.setattr(network_stretches, "_VALUES", 200)
+    result = eqdisc.fit(oscillations(3, 400), eqdisc.ReluMLP())
+    assert error(result) < 0.01
+    assert result.noise == pytest.approx(0.005, rel=0.1)
+
+
+def test_data_join_by_stages_where_the_start_does_not_suffice(monkeypatch):
+    monkeypatch.setattr(network_stages, "_FIRST_SAMPLES", 200)
+    monkeypatch.setattr(network_stages, "_EXPLAINED", 0)
+    result = eqdisc.fit(oscillations(20, 120), eqdisc.ReluMLP())
+    assert result.settings["values_used"] == 20 * 120 * 2
+    assert error(result) < 0.01
+
+
+def test_a_network_too_large_to_shoot_with_is_fitted_to_the_weak_form(monkeypatch):
+    monkeypatch.setattr(network_stages, "MOST_WEIGHTS", 0)
+    result = eqdisc.fit(oscillations(40, 15), eqdisc.ReluMLP())
+    assert error(result) < 0.01
+    assert result.verdict == "supported"
+
+
+def test_units_beyond_the_normal_equations_are_trained_too(monkeypatch):
+    monkeypatch.setattr(network_stages, "MOST_HIDDEN_WEIGHTS", 3)  # one unit, which cannot bend both ways
+    data = oscillations(40, 15)
+    narrow, wide = (eqdisc.fit(data, eqdisc.ReluMLP(width=width)) for width in (1, 100))
+    assert wide.source.width == 100
+    assert error(wide) < error(narrow) / 4
