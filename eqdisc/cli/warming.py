@@ -3,6 +3,7 @@
 They reach the fit through numba's cache. One that is not there in time is compiled by the fit itself.
 """
 
+import gc
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -53,5 +54,6 @@ def _is_wanted(kernel: Any) -> bool:
 
 
 if __name__ == "__main__":
+    gc.disable()  # a short life, with many objects
     for kernel in KERNELS:
         kernel.compile(signature(kernel))
