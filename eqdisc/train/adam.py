@@ -20,6 +20,7 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.solve.rollout import roll_out
 from eqdisc.train import network_stages, stages
 from eqdisc.train.gauss_newton import refine
+from eqdisc.train.inexact import judge
 from eqdisc.train.network_class import fence_of
 from eqdisc.train.polish import PARTNER_POWER
 from eqdisc.train.recipe import Outcome, Recipe, Run, Snapshot
@@ -181,4 +182,4 @@ class _AdamRun(Run):
         fit = refine(problem, field, x, free=False)
         if fit is None:
             raise FitError("The trained field is not finite on the data. Lower lr, or use the default training.")
-        return Outcome(stages.judge(self.task, fit), self.library, power=self.recipe.p)
+        return Outcome(judge(self.task, fit), self.library, power=self.recipe.p)

@@ -7,7 +7,6 @@ import torch
 
 from eqdisc.data.noise import Noise
 from eqdisc.data.samples import Samples
-from eqdisc.data.trajectories import Array
 from eqdisc.fields import kinds
 from eqdisc.fields.base import Field
 from eqdisc.train.candidate import Candidate
@@ -31,14 +30,14 @@ def pack_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     noise = [getattr(problem.noise, entry.name) for entry in fields(Noise)]
     return {
         "field": _pack_field(field),
-        "arrays": [torch.tensor(a) for a in (x, problem.mesh.pieces, problem.scale, *noise)],
+        "arrays": [torch.tensor(a) for a in (x, problem.mesh.pieces, problem.scale, problem.pinned, *noise)],
         "numbers": [float(problem.slack), float(problem.redundancy)],
     }
 
 
-def unpack_snapshot(saved: dict[str, Any], samples: Samples, pinned: Array) -> Snapshot:
+def unpack_snapshot(saved: dict[str, Any], samples: Samples) -> Snapshot:
     """The snapshot that was fitted to these `samples`."""
-    x, pieces, scale, *noise = (tensor.cpu().numpy() for tensor in saved["arrays"])
+    x, pieces, scale, pinned, *noise = (tensor.cpu().numpy() for tensor in saved["arrays"])
     field, (slack, redundancy) = _unpack_field(saved["field"]), saved["numbers"]
     problem = Problem(Mesh(samples, pieces), Noise(*noise), slack, scale, pinned, field.signature.order, redundancy)
     return Snapshot(problem, field, x)
@@ -65,7 +64,7 @@ def pack(progress: Progress) -> dict[str, Any]:
 def unpack(task: Task, saved: dict[str, Any]) -> Progress:
     def one(entry: dict[str, Any]) -> Candidate:
         source = task if entry["whole"] else task.excerpt
-        fit = Linearisation(*unpack_snapshot(entry, source.samples, source.pinned), free=entry["free"])
+        fit = Linearisation(*unpack_snapshot(entry, source.samples), free=entry["free"])
         return Candidate(fit, task.excerpt.library(entry["outline"]), tuple(entry["support"]), entry["outline"])
 
     alternatives = [Alternative(_unpack_field(field), score, misfit) for field, score, misfit in saved["alternatives"]]

@@ -31,7 +31,7 @@ class Regression:
 
     def __init__(self, moments: Moments, field: NetworkField, precision: Array, variance: Array, damping: float):
         self.moments, self.precision, self.variance, self.damping = moments, precision, variance, damping
-        self._xi = field.standardised(moments.points).reshape(-1, len(field.inner))
+        self._xi = field.standardised(moments.z)
         hidden, self._slope = ACTIVATIONS[field.activation](self._xi @ field.inner, True)
         self._features, self._prior = moments.of_values(np.c_[hidden, self._xi]), precision[groups(field)]
         self._inner_prior, outer_prior = field.split(self._prior)

@@ -37,9 +37,11 @@ class NetworkRun(SolvedRun):
         return saved | {"snapshot": checkpoint.pack_snapshot(self.snapshot())}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        saved = {name: v.cpu().numpy() if isinstance(v, torch.Tensor) else v for name, v in state.items()}
+        saved: dict[str, Any] = {
+            name: v.cpu().numpy() if isinstance(v, torch.Tensor) else v for name, v in state.items()
+        }
         problem = sample(self.task, state["size"], self.snapshot().problem.scale)[0]
-        saved["snapshot"] = checkpoint.unpack_snapshot(state["snapshot"], problem.mesh.samples, problem.pinned)
+        saved["snapshot"] = checkpoint.unpack_snapshot(state["snapshot"], problem.mesh.samples)
         self._reach(Growth(**saved))
 
     def snapshot(self) -> Snapshot:

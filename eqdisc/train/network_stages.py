@@ -188,7 +188,7 @@ class Rounds:
         """Fit the weak form with more units, and keep them if they pay."""
         moments = self._moments
         assert moments
-        field = self._wider(growth, np.vstack(moments.points), self._widest)
+        field = self._wider(growth, moments.z, self._widest)
         if field and growth.rounds < _ROUNDS / 2 and (growth.variance > 1.1 * moments.noise).any():
             lead = Regression(moments, growth.field, growth.precision, growth.variance, 1.0).score
             wider, score, done = self._regressed(replace(growth, damping=1.0), field)

@@ -81,11 +81,16 @@ class Moments:
         z = signature.points(task.states(outline, position), samples.u[before] + change, t, samples.run[before])
         weights = tests @ basis @ integrals * half[..., None] ** order
         known = field.known.rates(z)[:, field.driven].reshape(len(first), _POINTS, -1)
-        target = np.vstack(tests @ y - weights @ known) / field.frame.gain
+        target = (tests @ y - weights @ known).reshape(-1, len(states)) / field.frame.gain
         if not np.isfinite(target).all():
             return None
         noise = variance.mean(axis=0) / field.frame.gain**2
         return cls(z.reshape(len(first), _POINTS, -1), weights, target, noise, int(real.sum()))
+
+    @property
+    def z(self) -> Array:
+        """All the points, (window · point, width)."""
+        return self.points.reshape(-1, self.points.shape[2])
 
     def of_values(self, values: Array) -> Array:
         """The rows (window · moment, columns) that `values` (window · point, columns) at the points give."""

@@ -16,7 +16,7 @@ def improved(moments: Moments, field: NetworkField, device: torch.device) -> tup
     """The network after some steps, and the share by which they lowered the error on windows that they did not see."""
     windows, per_window = moments.points.shape[:2]
     size = (_CPU_CHUNK if device.type == "cpu" else _DEVICE_CHUNK) // (per_window * field.width) + 1
-    deviation, known = np.sqrt(moments.noise), field.known.rates(np.vstack(moments.points))[:, field.driven]
+    deviation, known = np.sqrt(moments.noise), field.known.rates(moments.z)[:, field.driven]
     arrays = (
         moments.points,
         moments.weights,
