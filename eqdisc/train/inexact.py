@@ -55,7 +55,7 @@ def loosened(task: Task, candidate: Candidate) -> Candidate:
 
     if candidate.fit.problem.length <= INEXACT:
         return min(at(MIDDLE), at(LOOSE / 2), key=lambda best: best.score)
-    for slack in (MIDDLE, MIDDLE / 4, FIRM):
+    for slack in (MIDDLE, MIDDLE / 4, FIRM) if candidate.library else (FIRM,):
         best = at(slack)
         if _explains_much(best.fit):
             break

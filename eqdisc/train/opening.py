@@ -13,7 +13,7 @@ from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import DivergedError, Linearisation, Problem
-from eqdisc.train.refitting import LOOSE, MIDDLE, Progress, climb, ranked, refit
+from eqdisc.train.refitting import FIRM, LOOSE, MIDDLE, Progress, climb, ranked, refit
 from eqdisc.train.search import Search
 from eqdisc.train.task import Task
 
@@ -24,8 +24,10 @@ def start(task: Task, progress: Progress, outline: str = "smoothed") -> Progress
     library, mesh = task.library(outline), Mesh.even(task.samples, 1 if outline == "smoothed" else 2)
     halfway = task.states(task.outline(outline), mesh.position[1:] - np.diff(mesh.position) / 2)
     hidden = bool(np.isnan(halfway).any())
-    for attempt, (field, typical) in enumerate(islice(task.starts(outline), max(8, int(1e5 / mesh.y.size)))):
-        problem, x = task.problem(task.outline(outline), mesh, typical, (LOOSE, MIDDLE)[attempt % 2])
+    # With much slack, a hidden state follows whatever the formula lacks, and any constants will do.
+    slacks = (MIDDLE, FIRM, FIRM / 10) if hidden else (LOOSE, MIDDLE)
+    for attempt, (field, typical) in enumerate(islice(task.starts(outline), max(12, int(1e5 / mesh.y.size)))):
+        problem, x = task.problem(task.outline(outline), mesh, typical, slacks[attempt % len(slacks)])
         if attempt % 4 < 2 and isinstance(field, SymbolicField) and any(c.by_run for c in field.constants):
             # All runs together settle what one run alone may not.
             pooled = _first_fit(task, problem, field.pooled(), x, hidden)
@@ -37,7 +39,7 @@ def start(task: Task, progress: Progress, outline: str = "smoothed") -> Progress
             found.append(Candidate(fit, library, (), outline))
     if not library:
         if len(found) > 1:
-            found = [refit(task, c, replace(c.fit.problem, slack=MIDDLE), steps=8) for c in found]
+            found = [refit(task, c, replace(c.fit.problem, slack=slacks[1]), steps=8) for c in found]
         return ranked(found, 6)
     # Between coarse samples the outline is poor, and only the plainest terms are safe to open with.
     tier = int(outline == "smoothed")

@@ -86,6 +86,9 @@ class Problem:
         """The filter's process covariance and measurement variance."""
         mesh, variance, eye = self.mesh, self.node_variance, np.eye(len(self.scale))
         slack = self.slack**self.order * np.where(np.arange(len(eye)) < len(eye) - len(eye) // self.order, 0.01, 1)
+        if self.order == 1:
+            # A field can magnify a hidden state, and its slack with it. So that slack goes first.
+            slack = slack * np.where(mesh.samples.measured, 1.0, np.clip(self.slack / 0.3, 0.03, 1) ** 2)
         process = slack**2 * variance * np.r_[0, mesh.spans][:, None]
         # A start is free: its prior is wide, and centred on the current estimate.
         free = np.minimum(100 * self.scale**2 + 100 * variance[mesh.first], 1e8 * variance[mesh.first])

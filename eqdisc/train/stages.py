@@ -51,7 +51,7 @@ def shoot(task: Task, progress: Progress, *, slack: float, keep: int, renoise: b
 
     def one(candidate: Candidate) -> Candidate:
         problem = renoised(task, candidate.fit) if renoise else candidate.fit.problem
-        return climb(refit(task, candidate, replace(problem, slack=slack)))
+        return climb(refit(task, candidate, replace(problem, slack=min(slack, problem.slack))))
 
     return ranked(map(one, progress.candidates), keep)
 
