@@ -16,6 +16,7 @@ import numpy as np
 from lightning import Callback
 from matplotlib.figure import Figure
 from neural_peers import Rates, with_diffrax, with_torchdiffeq
+from scipy.stats import gmean
 
 import eqdisc
 from eqdisc.data.starts import grid, sobol
@@ -96,8 +97,10 @@ def table(cases: list[dict[str, Any]]) -> None:
         ends[1] += f" ({case['compiling']:.1f} s)"
         sooner = [peer[-1][0] / next((s for s, e in own if e <= peer[-1][1]), np.inf) for peer in peers]
         print("|", " | ".join([case["system"], str(case["noise"]), *ends, *(f"{k:.0f}×" for k in sooner)]), "|")
-        ratios.append(own[-1][1] / peers[1][-1][1])
-    print(f"\nFinal error as a share of diffrax's, geometric mean: {np.exp(np.mean(np.log(ratios))):.3f}")
+        ratios.append([own[-1][1] / peers[1][-1][1], own[-1][1] / min(e for peer in peers for _, e in peer)])
+    names = ("diffrax's final one", "the least on either peer's curve")
+    for name, shares in zip(names, np.transpose(ratios), strict=True):
+        print(f"\nFinal error over {name}: geometric mean {gmean(shares):.3f}, worst {shares.max():.3f}")
 
 
 def plot(cases: list[dict[str, Any]]) -> Figure:
