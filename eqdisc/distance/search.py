@@ -44,6 +44,11 @@ class CurveSet:
         return len(self.values)
 
     @cached_property
+    def edges(self) -> Array:
+        """The values at the first and the last time, (2, dim, trajectory)."""
+        return np.ascontiguousarray(self.values[:, [0, -1]].transpose(1, 2, 0))
+
+    @cached_property
     def ends(self) -> Array:
         """The first and last value seen of each state, (trajectory, 2, dim); NaN for a state never seen."""
         if not self.has_gaps:
@@ -102,8 +107,10 @@ class Search:
     def _settle(self, row: int, floor: float) -> None:
         """Find the true partner of one curve, or any partner within `floor`."""
         # The gap at one time is a lower bound on the distance.
-        own, others = self.sources.values[row], self.targets.values
-        least = np.maximum(self._norms(others[:, :1] - own[:1]), self._norms(others[:, -1:] - own[-1:]))
+        squares = (self.targets.edges - self.sources.values[row, [0, -1], :, None]) ** 2
+        if self.sources.has_gaps or self.targets.has_gaps:
+            squares[np.isnan(squares)] = 0.0
+        least = np.sqrt(squares.sum(axis=1).max(axis=0)) * (1 - 1e-12)
         columns = np.flatnonzero(least < self.sources.nearest[row])
         columns = columns[np.argsort(least[columns])]
         size = 64
