@@ -176,6 +176,10 @@ class Model(ABC):
         """The terms that may be added to a starting field, if the form of the field is to be discovered."""
         return None
 
+    def beyond(self, library: "Library") -> "Library | None":
+        """The `library`'s terms, in their order, and then the usual ones that the user's options left out."""
+        return None
+
     def known_starts(self) -> Mapping[str, float | str]:
         """States whose value at each run's first sample is known: a number, or the name of a column."""
         return {}

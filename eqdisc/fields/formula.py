@@ -92,5 +92,8 @@ class Formula(Model):
     def library(self, base: Field, region: Region) -> Library | None:
         return self.remainder.library(base, region) if self.remainder else None
 
+    def beyond(self, library: Library) -> Library | None:
+        return self.remainder.beyond(library) if self.remainder else None
+
     def known_starts(self) -> Mapping[str, float | str]:
         return self.start

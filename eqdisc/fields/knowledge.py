@@ -15,6 +15,7 @@ from eqdisc.fields.options import check_among
 from eqdisc.fields.parser import parse, unparse
 from eqdisc.fields.symbolic import Part, axis
 
+Forbidden = Mapping[str, Sequence[str]] | Sequence[str]
 SIGNS = {"+": 1, "-": -1, "positive": 1, "negative": -1}
 
 
@@ -83,7 +84,7 @@ def rule(
     signature: Signature,
     known: Mapping[str, str],
     signs: Mapping[str, Mapping[str, str]],
-    forbidden: Mapping[str, Sequence[str]] | Sequence[str],
+    forbidden: Forbidden,
 ) -> Rule:
     """Which columns the library may hold, and with which sign."""
     states = open_states(signature)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any
 
 import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
-from eqdisc.fields.base import Region
+from eqdisc.fields.base import Field, Region
 from eqdisc.fields.expression import Expr, substitute, var, variables
 from eqdisc.fields.program import Program
 from eqdisc.fields.symbolic import Part, SymbolicField, spread
@@ -121,6 +123,12 @@ class Library:
         """`prior`, for the columns of one field."""
         return self._speed[list(support)] / self._size(field.free_values(self.region.points))
 
+    def support_of(self, field: SymbolicField) -> tuple[int, ...]:
+        """The columns that the free parts of a `field` stand for."""
+        index = {term.expr: j for j, term in enumerate(self.terms)}
+        matches = [(self.term_of == index[p.expr]) & (self.direction_of == p.direction).all(axis=1) for p in field.free]
+        return tuple(int(match.argmax()) for match in matches)
+
     def cost(self, support: Sequence[int]) -> float:
         columns = list(support)
         return float(self.column_cost[columns].sum() + self.term_cost[list(set(self.term_of[columns]))].sum())
@@ -148,4 +156,19 @@ def _named_apart(term: Term, index: int) -> Term:
     return term._replace(
         expr=substitute(term.expr, {old: var(new) for old, new in names.items()}),
         constants=tuple((c._replace(name=names[c.name]), value) for c, value in term.constants),
+    )
+
+
+def with_plain_names(field: Field) -> Any:
+    """The field with the library's inner constants called k1, k2, n1, ..."""
+    if not isinstance(field, SymbolicField):
+        return field
+    taken, names = {*field.signature.variables, *(c.name for c in field.constants)}, {}
+    for name in (c.name for c in field.constants if "§" in c.name):
+        names[name] = next(new for i in count(1) if (new := f"{name.partition('§')[0]}{i}") not in taken)
+        taken.add(names[name])
+    return (
+        field.replaced(lambda expr: substitute(expr, {old: var(new) for old, new in names.items()}), names)
+        if names
+        else field
     )

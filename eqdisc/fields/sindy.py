@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -19,6 +19,8 @@ from eqdisc.fields.terms import FAMILIES, Term, Variable, functions, monomials, 
 from eqdisc.fields.written import constant_names, starting_fields
 
 _COLUMNS_OF_FUNCTIONS = 2000  # by default, the dearest function terms are left out beyond this
+# A larger library, or one in more variables, is not checked against the terms that it leaves out.
+_COLUMNS_CHECKED, _WIDTH_CHECKED = 3000, 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,7 @@ class Sindy(Model):
     known: Mapping[str, str] = field(default_factory=dict)
     signs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     conserved: Sequence[str] = ()
-    forbidden: Mapping[str, Sequence[str]] | Sequence[str] = ()
+    forbidden: knowledge.Forbidden = ()
     size: int | None = None
 
     def __post_init__(self) -> None:
@@ -81,8 +83,33 @@ class Sindy(Model):
 
     def library(self, base: Field, region: Region) -> Library:
         assert isinstance(base, SymbolicField)
-        signature = region.signature
-        directions = knowledge.directions(signature, knowledge.conservation(signature, self.conserved))
+        return self._library(base, region, [*self._own_terms(region), *self._terms(region)], self.forbidden)
+
+    def beyond(self, library: Library) -> Library | None:
+        restricted = self.degree is not None or self.functions is not None or self.forbidden
+        if not restricted or len(library) > _COLUMNS_CHECKED or library.base.signature.width > _WIDTH_CHECKED:
+            return None
+        region = library.region
+        usual = replace(self, degree=None, functions=None)._terms(region)
+        if region.signature.dim > 1:  # terms with inner constants would then take as long as the fit itself
+            usual = [term for term in usual if not term.constants]
+        return self._library(library.base, region, [*self._own_terms(region), *self._terms(region), *usual], ())
+
+    def _library(
+        self, base: SymbolicField, region: Region, terms: Sequence[Term], forbidden: knowledge.Forbidden
+    ) -> Library:
+        unique: dict[tuple, Term] = {}
+        for term in terms:
+            unique.setdefault((factorise(term.expr)[1], term.constants), term)
+        rule = knowledge.rule(region.signature, self.known, self.signs, forbidden)
+        return Library(base, unique.values(), self._directions(region.signature), region, rule)
+
+    def _directions(self, signature: Signature) -> list[tuple[float, ...]]:
+        return knowledge.directions(signature, knowledge.conservation(signature, self.conserved))
+
+    def _terms(self, region: Region) -> list[Term]:
+        """The monomials and functions, cheapest first."""
+        signature, directions = region.signature, self._directions(region.signature)
         names = signature.variables[:-1]
         degree = self.degree
         if degree is None:
@@ -100,12 +127,7 @@ class Sindy(Model):
         if len(extra) > most:
             dearest = sorted(term.cost for term in extra)[most]
             extra = [term for term in extra if term.cost < dearest]
-        terms = [*self._own_terms(region), *monomials(variables, degree), *extra, *self._timed_terms(region)]
-        unique: dict[tuple, Term] = {}
-        for term in sorted(terms, key=lambda term: term.cost):
-            unique.setdefault((factorise(term.expr)[1], term.constants), term)
-        rule = knowledge.rule(signature, self.known, self.signs, self.forbidden)
-        return Library(base, unique.values(), directions, region, rule)
+        return sorted([*monomials(variables, degree), *extra, *self._timed_terms(region)], key=lambda term: term.cost)
 
     def _own_terms(self, region: Region) -> Iterator[Term]:
         signature = region.signature

@@ -89,6 +89,7 @@ class Variable(NamedTuple):
 # Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
 K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
+_TWO_TERMS = 16.0
 _FAR = 200.0  # times its own range
 _HIGH_DEGREE_COST = 1.5  # of each degree beyond the second, in amounts: with no symmetry, a square comes first
 _UNUSUAL_COST = 4.0  # of an input that does not act linearly, or a function of a rate that is no law of friction
@@ -132,7 +133,8 @@ def _difference(v: Variable) -> Iterator[Term]:
     for other in (o for o in v.others if v.name < o.name and "rate" not in (v.role, o.role)):
         gap = Variable("", v.values - other.values)
         if gap.is_angle:
-            cost = gap.angle_cost - 2 * gap.is_amount
+            # Over small angles, a sine would only be a cheap way to write the two terms of a linear coupling.
+            cost = gap.angle_cost - 2 * gap.is_amount + _TWO_TERMS * (gap.size < math.pi / 2)
             yield Term(("sin", add(v.x, neg(other.x))), 4 + cost, scalable=False)
             yield Term(("cos", add(v.x, neg(other.x))), 8 + cost, scalable=False)
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import FitError
-from eqdisc.fields.base import Field
-from eqdisc.fields.expression import Expr, substitute, var
+from eqdisc.fields.expression import Expr
+from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.certification import certified
@@ -57,23 +56,8 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
         ),
     )
     twins = () if outcome.library else tuple(other.field for other in outcome.alternatives)
-    verdict, findings = judge(Evidence(task, fit, result, twins))
+    verdict, findings = judge(Evidence(task, fit, result, twins, outcome.library))
     return replace(result, verdict=verdict, findings=findings, certificate=certified(result, region))
-
-
-def with_plain_names(field: Field) -> Any:
-    """The field with the library's inner constants called k1, k2, n1, ..."""
-    if not isinstance(field, SymbolicField):
-        return field
-    taken, names = {*field.signature.variables, *(c.name for c in field.constants)}, {}
-    for name in (c.name for c in field.constants if "§" in c.name):
-        names[name] = next(new for i in count(1) if (new := f"{name.partition('§')[0]}{i}") not in taken)
-        taken.add(names[name])
-    return (
-        field.replaced(lambda expr: substitute(expr, {old: var(new) for old, new in names.items()}), names)
-        if names
-        else field
-    )
 
 
 def _covariance(fit: Linearisation) -> tuple[Array, float]:

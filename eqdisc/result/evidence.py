@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field
+from eqdisc.fields.library import Library
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.result import Result
 from eqdisc.train.problem import Linearisation
@@ -17,12 +18,14 @@ class Evidence:
 
     Attributes:
         twins: The same formula with other constants, which fit as well.
+        library: The terms that were chosen among.
     """
 
     task: Task
     fit: Linearisation
     result: Result
     twins: tuple[Field, ...]
+    library: Library | None
 
     @property
     def samples(self) -> Samples:

@@ -91,7 +91,7 @@ def _combination(weights: Array, names: Sequence[str]) -> str:
 def _is_one_orbit(evidence: Evidence, x: Array, tolerance: float) -> bool:
     """Whether the states `x`, in units of their noise, lie on one quadric, by Taubin's estimate of the distance."""
     dim = x.shape[1]
-    if not 2 <= dim <= 6 or evidence.samples.u.size:
+    if not 2 <= dim <= (6 if len(evidence.task.data) == 1 else 2) or evidence.samples.u.size:
         return False
     size = x.std(axis=0)
     x, pairs = (x - x.mean(axis=0)) / size, list(combinations_with_replacement(range(dim), 2))

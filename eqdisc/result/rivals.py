@@ -1,10 +1,12 @@
 """Other equations, or other constants, that fit as well as the chosen ones."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
 from eqdisc.data.trajectories import Array
+from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.parser import unparse
 from eqdisc.fields.symbolic import SymbolicField
@@ -12,57 +14,84 @@ from eqdisc.result.constants import form, multiplier
 from eqdisc.result.digits import rounded
 from eqdisc.result.evidence import Evidence
 from eqdisc.result.notation import TEXT, written
-from eqdisc.result.result import Finding, Option
+from eqdisc.result.result import Finding
+from eqdisc.train.candidate import Candidate
+from eqdisc.train.search import Search
 
-# In −2 log odds. One run shows the field along one curve only, so a rival must be further behind to be ruled out.
-_CLOSE, _CLOSE_IN_ONE_RUN = 6.0, 10.0
+# In −2 log odds. Any model has neighbours with one more term of no effect, which count only if they are very close.
+_CLOSE, _VERY_CLOSE = 10.0, 3.0
+_MATERIAL = 0.1  # the share by which a rate must differ, around the data, for a term to have an effect
 _MOST_SHOWN = 3
 _APART = 5.0  # standard errors
+_WEAK = "A term is at the edge of detection: the data also allow"
 _TIED = 0.97  # the correlation at which two constants trade off
 
 
 def rivals(evidence: Evidence) -> list[Finding]:
     """The models that the data do not rule out, each with the start that would tell it from the chosen one."""
-    chosen, margin = evidence.result.source, _CLOSE if len(evidence.task.data) > 1 else _CLOSE_IN_ONE_RUN
+    chosen = evidence.result.source
     if not isinstance(chosen, SymbolicField):
         return []
-    seen, findings = {_forms(chosen)}, []
+    ours, z = _forms(chosen), _around(evidence)
+    findings: dict[frozenset, Finding] = {}
     for option in evidence.result.options:
-        if option.score < margin and len(findings) < _MOST_SHOWN and _forms(option.source) not in seen:
-            seen.add(_forms(option.source))
-            findings.append(_rival(evidence, chosen, option))
-    return findings
+        theirs = _forms(option.source)
+        if option.score >= _CLOSE or theirs == ours or theirs in findings:
+            continue
+        rates = chosen.rates(z)
+        gaps = np.nan_to_num(option.source.rates(z) - rates, posinf=0, neginf=0)
+        effect = np.nanmax(np.sum(gaps**2, axis=0) / np.nansum(rates**2, axis=0), initial=0)
+        if theirs > ours and option.score > _VERY_CLOSE and effect < _MATERIAL**2:
+            continue
+        start = z[np.abs(gaps / evidence.fit.problem.scale).max(axis=1).argmax(), : gaps.shape[1]]
+        kind, claim = ("weak_term", _WEAK) if theirs < ours or theirs > ours else ("rival", "The data also allow")
+        findings[theirs] = Finding(
+            kind,
+            f"{claim} {_differing(chosen, option.source)} ({_odds(option.score)}).",
+            f"The two differ most near {_listed(evidence.result.states, start)}: start a run there.",
+        )
+    return list(findings.values())[:_MOST_SHOWN]
+
+
+def outsider(evidence: Evidence) -> list[Finding]:
+    """A more probable model among the terms that the user's options left out."""
+    field, library = evidence.fit.field, evidence.library and evidence.task.model.beyond(evidence.library)
+    if not (library and isinstance(field, SymbolicField)) or evidence.task.model.size is not None:
+        return []
+    chosen = Candidate(evidence.fit, library, library.support_of(field))
+    best = Search(chosen).climb(rounds=2)
+    if best.score > chosen.score - _VERY_CLOSE or _forms(best.field) <= _forms(field):
+        return []
+    other = _differing(field, with_plain_names(best.field))
+    claim = f"With the terms that were left out of the library, the data prefer {other}"
+    remedy = "Fit again with the default library, unless you know this to be wrong."
+    return [Finding("left_out", f"{claim} ({_odds(best.score - chosen.score)}).", remedy)]
 
 
 def _forms(field: SymbolicField) -> frozenset:
     return frozenset(form(field, part) for part in field.free)
 
 
-def _rival(evidence: Evidence, chosen: SymbolicField, option: Option) -> Finding:
-    ours, theirs = _forms(chosen), _forms(option.source)
-    changed = np.any([direction for _, direction in ours ^ theirs], axis=0)
-    equations = "; ".join(str(e) for e, differs in zip(written(option.source, TEXT), changed, strict=True) if differs)
-    odds = np.exp(min(abs(option.score), 25) / 2)
-    standing = (
-        "about as probable" if odds < 2 else f"{odds:.0f} times {'less' if option.score > 0 else 'more'} probable"
-    )
-    if theirs < ours:
-        kind, claim = "weak_term", "A term is at the edge of detection. The data also allow"
-    else:
-        kind, claim = "rival", "Another equation fits as well:"
-    return Finding(kind, f"{claim} {equations} ({standing}).", _experiment(evidence, option.source))
+def _differing(ours: SymbolicField, theirs: SymbolicField) -> str:
+    """Those of their equations whose terms are not ours."""
+    changed = np.any([direction for _, direction in _forms(ours) ^ _forms(theirs)], axis=0)
+    return "; ".join(str(equation) for equation in compress(written(theirs, TEXT), changed))
 
 
-def _experiment(evidence: Evidence, other: SymbolicField) -> str:
-    """Where, in and a little around the data's range, two fields differ most in units of the noise."""
-    x, problem = evidence.x, evidence.fit.problem
-    low, high = x.min(axis=0), x.max(axis=0)
-    low, high = np.where(low < -0.03 * np.abs(high), 1.25 * low - 0.25 * high, low), 1.25 * high - 0.25 * low
-    z = evidence.result.points[np.linspace(0, len(x) - 1, 128).astype(int)]
+def _odds(score: float) -> str:
+    odds = np.exp(min(abs(score), 20) / 2)
+    times = "over 1000" if odds > 1000 else f"{odds:.0f}"
+    return "about as probable" if odds < 2 else f"{times} times {'less' if score > 0 else 'more'} probable"
+
+
+def _around(evidence: Evidence) -> Array:
+    """Points in the data's range and half as far again. An amount stays positive."""
+    low, high = evidence.x.min(axis=0), evidence.x.max(axis=0)
+    reach = (high - low) / 2
+    low, high = np.where(low < -0.03 * np.abs(high), low - reach, np.maximum(low - reach, low / 4)), high + reach
+    z = evidence.result.points[np.linspace(0, len(evidence.x) - 1, 128).astype(int)]
     z[:, : len(low)] = low + np.random.default_rng(0).random((len(z), len(low))) * (high - low)
-    gap = np.abs(evidence.result.source.rates(z) - other.rates(z)) / problem.scale
-    start = z[np.nan_to_num(gap, posinf=0).max(axis=1).argmax(), : len(low)]
-    return f"They differ most near {_listed(evidence.result.states, start)}: start a run there."
+    return z
 
 
 def _listed(names: Iterable[str], values: Iterable[float]) -> str:

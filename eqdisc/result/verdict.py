@@ -1,5 +1,7 @@
 """The verdict: what the data support, what they do not, and what to measure next."""
 
+from itertools import compress
+
 import numpy as np
 
 from eqdisc.data.noise import PRECISION
@@ -9,7 +11,7 @@ from eqdisc.result.evidence import Evidence
 from eqdisc.result.misfit import misfit
 from eqdisc.result.relations import relations
 from eqdisc.result.result import Finding
-from eqdisc.result.rivals import loose_constants, rivals, twins
+from eqdisc.result.rivals import loose_constants, outsider, rivals, twins
 from eqdisc.train import residuals
 
 _FEWEST_SPARE, _FEWEST_TO_DISCOVER = 2, 8  # values beyond those that the constants, or the starts, use up
@@ -21,10 +23,15 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
     """One of "uninformative", "poor_fit", "ambiguous" and "supported", and the reasons for it."""
     if finding := _too_few(evidence) or _at_rest(evidence):
         return "uninformative", (finding,)
-    notes = _notes(evidence)
+    notes = _outliers(evidence)
     if flaws := misfit(evidence):
-        return "poor_fit", (*flaws, *notes)
+        return "poor_fit", (*flaws, *outsider(evidence), *notes)
     doubts = [*relations(evidence), *rivals(evidence)] or loose_constants(evidence) or twins(evidence)
+    if (memory := evidence.fit.problem.noise.memory).any():
+        claim = f"The residuals are correlated in time, by up to {memory.max():.2f}. The intervals allow for that."
+        cause = "It is either noise with memory, or the trace of a missing term."
+        doubts.append(Finding("memory", f"{claim} {cause}", "Record the sensor at rest to see which."))
+    doubts = doubts or outsider(evidence)
     held_out = _held_out(evidence)
     if not doubts and held_out > _HELD_OUT:
         claim = f"The constants rest on a few samples: held-out errors are {held_out:.1f} times the noise."
@@ -78,16 +85,10 @@ def _at_rest(evidence: Evidence) -> Finding | None:
     return Finding("no_motion", claim, "Start away from rest, record for longer, or sample fast motion faster.")
 
 
-def _notes(evidence: Evidence) -> list[Finding]:
-    """What the user should know about the noise, whatever the verdict."""
-    noise, notes = evidence.fit.problem.noise, []
+def _outliers(evidence: Evidence) -> list[Finding]:
     data, samples = evidence.task.data, evidence.task.samples
     given = sum(
-        np.isfinite(x).sum() for x in data.select(np.compress(samples.measured, evidence.result.states).tolist(), []).x
+        np.isfinite(x).sum() for x in data.select(list(compress(evidence.result.states, samples.measured)), []).x
     )
-    if count := int((noise.excess > 0).sum() + given - samples.seen.sum()):
-        notes.append(Finding("outliers", f"Left out as outliers: {count} of the {given} values."))
-    if noise.memory.any():
-        claim = f"The noise is correlated in time, by up to {noise.memory.max():.2f}. The intervals allow for that."
-        notes.append(Finding("memory", claim))
-    return notes
+    count = (evidence.fit.problem.noise.excess > 0).sum() + given - samples.seen.sum()
+    return [Finding("outliers", f"Left out as outliers: {count} of the {given} values.")] if count else []

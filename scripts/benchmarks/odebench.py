@@ -16,6 +16,7 @@ import sympy
 from scipy.integrate import solve_ivp
 
 TIMES = np.linspace(0, 10, 150)
+LEVELS = {"A": (0.0, 0.01, 0.05), "B": (0.01, 0.05, 0.1)}
 
 
 def data_folder():
