@@ -242,8 +242,8 @@ class Rounds:
         if start is not before and gain < 2 + 0.1 * used:
             after = descend(before, steps, growth.bend)
         estimate, whole = after.estimate, growth.size >= len(self.task.samples)
-        # Where no model is exact, every small gain is significant, so a gain must also be worth having.
-        paid = gain > 2 + used + 0.02 * problem.rows * residuals.is_structured(estimate.fit)
+        # With many rows, and more so where no model is exact, a gain can be significant and not worth another round.
+        paid = gain > 2 + used + problem.rows * (0.02 if residuals.is_structured(estimate.fit) else 1e-3)
         # A network can also gain by exploiting steps that are too long for it.
         coarse = len(refined(problem, estimate.field, estimate.fit.x)[1]) > 1.1 * len(x)
         again = (paid or tighter or coarse) and growth.rounds < _ROUNDS and (whole or problem.rows > 12 * used)
