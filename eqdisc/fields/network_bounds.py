@@ -5,6 +5,8 @@ On a cell, each unit's slope is within r_j of a middle value, so the Jacobian is
 eigenvalue of [[P, M], [Mᵀ, Q]], where P = Σ r_j|v_j||w_j|·v̂_j v̂_jᵀ, and Q is the same in ŵ.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from eqdisc.data.trajectories import Array
@@ -13,6 +15,14 @@ from eqdisc.fields.network_units import ACTIVATIONS
 _ROUNDING = 1 + 1e-9
 _CLOSE = 1.002  # a bound this near to a slope that is attained needs no more work
 _BATCH = 1 << 20  # cells times units
+
+
+def _mixer(a: Array, b: Array) -> Callable[[Array], Array]:
+    """Maps shares (cells, width) to each cell's Σ_j share_j a_j b_jᵀ, from a table of the products if that is small."""
+    if a.size * b.shape[1] > _BATCH:
+        return lambda shares: np.array([(a.T * share) @ b for share in shares])
+    table = (a[:, :, None] * b[:, None]).reshape(len(a), -1)
+    return lambda shares: (shares @ table).reshape(len(shares), a.shape[1], b.shape[1])
 
 
 def largest_slope(
@@ -32,7 +42,7 @@ def largest_slope(
     sizes = [np.linalg.norm(side, axis=1) + 1e-150 for side in (v, w)]
     balance = np.sqrt(sizes[1] / sizes[0])[:, None]
     v, w = v * balance, w / balance
-    vv, vw, ww = ((a[:, :, None] * b[:, None]).reshape(width, -1) for a, b in ((v, v), (v, w), (w, w)))
+    vv, vw, ww = _mixer(v, v), _mixer(v, w), _mixer(w, w)
     influence = np.abs(inner) @ (sizes[0] * sizes[1])
 
     def bounds(centres: Array, halves: Array) -> Array:
@@ -41,12 +51,12 @@ def largest_slope(
         slopes = [ACTIVATIONS[activation](u, True)[1] for u in (*ends, np.clip(0, *ends))]
         low, high = np.minimum(*slopes[:2]), np.maximum(np.maximum(*slopes[:2]), slopes[2])
         radius, matrix = (high - low) / 2, np.zeros((len(centres), outputs + dim, outputs + dim))
-        matrix[:, :outputs, :outputs] = (radius @ vv).reshape(-1, outputs, outputs)
-        matrix[:, outputs:, outputs:] = (radius @ ww).reshape(-1, dim, dim)
-        matrix[:, :outputs, outputs:] = ((low + radius) @ vw).reshape(-1, outputs, dim) + bypass
+        matrix[:, :outputs, :outputs] = vv(radius)
+        matrix[:, outputs:, outputs:] = ww(radius)
+        matrix[:, :outputs, outputs:] = vw(low + radius) + bypass
         return np.linalg.eigvalsh(matrix, UPLO="U")[:, -1] * _ROUNDING
 
-    if not np.isfinite(vw.sum() + bypass.sum() + bias.sum() + box.sum()):
+    if not np.isfinite(v.sum() + w.sum() + bypass.sum() + bias.sum() + box.sum()):
         return np.inf
     centres, halves = box.mean(axis=0)[None], np.ptp(box, axis=0)[None] / 2
     ceilings, settled = bounds(centres, halves), 0.0

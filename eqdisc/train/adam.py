@@ -18,10 +18,12 @@ from eqdisc.fields import options
 from eqdisc.fields.network_field import NetworkField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.solve.rollout import roll_out
-from eqdisc.train import network_stages, stages
+from eqdisc.train import stages
 from eqdisc.train.gauss_newton import refine
 from eqdisc.train.inexact import judge
-from eqdisc.train.network_class import fence_of
+from eqdisc.train.network.fence import fence_of
+from eqdisc.train.network.opening import network_of, untrained
+from eqdisc.train.network.stretches import fitted
 from eqdisc.train.polish import PARTNER_POWER
 from eqdisc.train.recipe import Outcome, Recipe, Run, Snapshot
 from eqdisc.train.task import Task
@@ -75,9 +77,9 @@ class _AdamRun(Run):
     def __init__(self, task: Task, recipe: Adam):
         super().__init__(task)
         self.recipe, self.done = recipe, 0
-        if model := network_stages.network_of(task):
+        if model := network_of(task):
             model = replace(model, width=model.width or _WIDTH)
-            self.first, self.library = network_stages.untrained(task, model, len(task.samples)), None
+            self.first, self.library = untrained(task, model, len(task.samples)), None
         else:
             self.first, self.library = stages.first_snapshot(task)
         problem, field, x = self.first
@@ -177,7 +179,7 @@ class _AdamRun(Run):
         problem, field, x = self.snapshot()
         problem = replace(problem, slack=0.3)
         if isinstance(field, NetworkField):
-            held = network_stages.fitted(problem, self.task.constrain(field), x)
+            held = fitted(problem, self.task.constrain(field), x)
             return Outcome(held.settled().settled(), power=self.recipe.p)
         fit = refine(problem, field, x, free=False)
         if fit is None:

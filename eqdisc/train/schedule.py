@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from eqdisc.fields import options
-from eqdisc.train import checkpoint, network_stages, stages
-from eqdisc.train.network_run import NetworkRun
+from eqdisc.train import checkpoint, stages
+from eqdisc.train.network.opening import network_of
+from eqdisc.train.network.run import NetworkRun
 from eqdisc.train.recipe import Outcome, Recipe, Run, Snapshot, SolvedRun
 from eqdisc.train.stages import Progress
 from eqdisc.train.task import Task
@@ -26,7 +27,7 @@ class Shooting(Recipe):
             options.check_number("p", self.p, 2)
 
     def begin(self, task: Task) -> Run:
-        network = network_stages.network_of(task)
+        network = network_of(task)
         return NetworkRun(task, network, self.p) if network else _ShootingRun(task, self)
 
 

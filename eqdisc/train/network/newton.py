@@ -6,9 +6,9 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.network_field import NetworkField
-from eqdisc.train.network_class import Fence
-from eqdisc.train.network_prior import groups, next_precision, overfitting, root, solve
-from eqdisc.train.network_stretches import Stretched, stretched
+from eqdisc.train.network.fence import Fence
+from eqdisc.train.network.prior import groups, next_precision, overfitting, root, solve
+from eqdisc.train.network.stretches import Stretched, stretched
 
 MOST_WEIGHTS = 2500  # for which the normal equations are formed
 _POINTS = 1500  # at which a step is kept straight

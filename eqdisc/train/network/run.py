@@ -8,7 +8,9 @@ import torch
 
 from eqdisc.fields.network import ReluMLP
 from eqdisc.train import checkpoint
-from eqdisc.train.network_stages import Growth, Rounds, fitted, sample
+from eqdisc.train.network.opening import sample
+from eqdisc.train.network.rounds import Growth, Rounds
+from eqdisc.train.network.stretches import fitted
 from eqdisc.train.recipe import Outcome, Snapshot, SolvedRun
 from eqdisc.train.task import Task
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from eqdisc.data.trajectories import Array
+from eqdisc.errors import FitError
 from eqdisc.fields.base import Field
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import DivergedError, Linearisation, Problem
@@ -94,3 +95,10 @@ def stretched(problem: Problem, field: Field, x: Array) -> Stretched | None:
         return Stretched(problem, field, x)
     except DivergedError:
         return None
+
+
+def fitted(problem: Problem, field: Field, x: Array) -> Stretched:
+    fit = stretched(problem, field, x)
+    if fit is None:
+        raise FitError("The trained network is not finite on the data. Try another seed.")
+    return fit

@@ -11,8 +11,8 @@ from scipy.linalg.blas import dsyrk
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.network_field import NetworkField
 from eqdisc.fields.network_units import ACTIVATIONS
-from eqdisc.train.network_prior import groups, next_precision, overfitting, root, solve
-from eqdisc.train.network_weak import Moments
+from eqdisc.train.network.prior import groups, next_precision, overfitting, root, solve
+from eqdisc.train.network.weak import Moments
 
 MOST_HIDDEN_WEIGHTS = 6000  # for which the normal equations are formed
 _PATIENCE = 3

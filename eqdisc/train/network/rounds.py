@@ -1,41 +1,37 @@
 """The default recipe for a network, in rounds. Each adds units or data as long as they pay, and names the next."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from eqdisc.data.noise import Noise
 from eqdisc.data.trajectories import Array
-from eqdisc.errors import FitError, InputError
+from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
-from eqdisc.fields.formula import Formula
 from eqdisc.fields.network import ReluMLP
 from eqdisc.fields.network_field import NetworkField
-from eqdisc.fields.symbolic import SymbolicField
-from eqdisc.train import residuals, stages
+from eqdisc.train import residuals
 from eqdisc.train.assessment import covered
-from eqdisc.train.mesh import Mesh
-from eqdisc.train.network_class import fence_of
-from eqdisc.train.network_newton import MOST_WEIGHTS, Estimate, Posterior, descend
-from eqdisc.train.network_prior import first_precision
-from eqdisc.train.network_projection import MOST_HIDDEN_WEIGHTS, Regression, converge
-from eqdisc.train.network_stretches import Stretched, refined, stretched, stretches
-from eqdisc.train.network_weak import Moments
-from eqdisc.train.network_wide import improved
+from eqdisc.train.network.fence import fence_of
+from eqdisc.train.network.newton import MOST_WEIGHTS, Estimate, Posterior, descend
+from eqdisc.train.network.opening import sample, untrained
+from eqdisc.train.network.prior import first_precision
+from eqdisc.train.network.projection import MOST_HIDDEN_WEIGHTS, Regression, converge
+from eqdisc.train.network.stretches import Stretched, fitted, refined, stretched, stretches
+from eqdisc.train.network.weak import Moments
+from eqdisc.train.network.wide import improved
 from eqdisc.train.polish import first_norm, polish
-from eqdisc.train.problem import Linearisation, Problem
+from eqdisc.train.problem import Linearisation
 from eqdisc.train.recipe import Snapshot
 from eqdisc.train.task import Task
 
 _LOOSE, _MIDDLE, _FIRM = 3.0, 0.3, 0.01  # slacks
-_FIRST_SAMPLES, _STRETCH = 5000, 100
+_FIRST_SAMPLES = 5000
 _STEPS, _ROUNDS = 10, 60
 _BUSY = 1.3  # weights in use for each unit, below which more units would add nothing
 _EXPLAINED = 4.0  # times the noise's variance: what the weak form leaves of a network that is wide enough
-_BEND, _GENTLE = 10.0, 1.0
+_BEND, _GENTLE = 10.0, 1.0  # as for `next_precision`: usually, and near the edge of a class
 _EFFORT = 2e11  # multiplications in one round, about
 _POLISHED = 1e7  # values times weights, beyond which the last stage is left out
 _RELUS, _RELUS_BY_UNIT = 6000, 32  # the most in all, unless that leaves fewer for each softplus unit
@@ -77,49 +73,6 @@ class Growth:
         return replace(self, snapshot=self.snapshot._replace(field=field))
 
 
-def network_of(task: Task) -> ReluMLP | None:
-    """The network that is to be trained: the model itself, or a formula's remainder."""
-    model = task.model.remainder if isinstance(task.model, Formula) else task.model
-    return model if isinstance(model, ReluMLP) else None
-
-
-def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
-    """The first problem on about `size` samples, and its nodes. Stretches join in a fixed, random order."""
-    samples, outline = task.samples, task.smoothed
-    if size >= len(samples):
-        return task.problem(outline, Mesh.even(samples), scale, _MIDDLE)
-    problem, x = task.problem(outline, Mesh(samples, np.ones(len(samples) - 1, dtype=int)), scale, _MIDDLE)
-    place = np.arange(len(samples)) - np.maximum.accumulate(np.where(samples.first, np.arange(len(samples)), 0))
-    stretch = np.cumsum(place % _STRETCH == 0) - 1
-    order = np.random.default_rng(task.seed).permutation(stretch[-1] + 1)
-    keep = np.isin(stretch, order[: np.searchsorted(np.cumsum(np.bincount(stretch)[order]), size) + 1])
-    mesh = Mesh.even(samples.take(keep, np.diff(keep, prepend=False)))
-    noise = Noise(problem.noise.variance[keep], problem.noise.excess[keep], problem.noise.memory)
-    x = np.stack([np.interp(mesh.position, np.arange(keep.sum()), column) for column in x[keep].T], axis=1)
-    return replace(problem, mesh=mesh, noise=noise, pinned=problem.pinned[keep]), x
-
-
-def untrained(task: Task, model: ReluMLP, size: int) -> Snapshot:
-    """A network that is zero so far, on about `size` samples. A formula beside it is first fitted alone, to all."""
-    region, rng = task.region(task.smoothed), np.random.default_rng(task.seed)
-    if isinstance(task.model, ReluMLP):
-        field, typical = next(model.starts(region, rng))
-        problem, x = sample(task, size, typical)
-        return Snapshot(problem, field, x)
-    snapshot = stages.first_snapshot(task)[0]
-    z, known = covered(snapshot), snapshot.field
-    assert isinstance(known, SymbolicField)
-    rates = np.fmax(region.rates, replace(region, points=z, velocities=known.rates(z)).rates)
-    return snapshot._replace(field=model.beside(known, z, rates, rng))
-
-
-def fitted(problem: Problem, field: Field, x: Array) -> Stretched:
-    fit = stretched(problem, field, x)
-    if fit is None:
-        raise FitError("The trained network is not finite on the data. Try another seed.")
-    return fit
-
-
 class Rounds:
     """The rounds of training, each of which maps a `Growth` to the next.
 
@@ -156,7 +109,8 @@ class Rounds:
         return Growth(snapshot, first_precision(field), variance, "regress" if moments else "shoot", size)
 
     def after(self, growth: Growth) -> Growth:
-        step: Callable[[Growth], Growth] = getattr(self, growth.phase)
+        steps = self.regress, self.widen, self.shoot, self.extend, self.settle, self.roll_out, self.enlarge, self.finish
+        step = {step.__name__: step for step in steps}[growth.phase]
         return replace(step(growth), rounds=growth.rounds + 1)
 
     def _enough(self, wanted: float) -> int:
@@ -229,10 +183,9 @@ class Rounds:
         """Fit the shooting problem, with more units if they may be needed."""
         before = start = self._retuned(growth)
         problem, field, x = before.estimate.fit.problem, growth.field, before.estimate.fit.x
-        steps = int(
-            np.clip(_EFFORT / (problem.rows * len(field.parameters) * (len(field.parameters) + 500)), 1, _STEPS)
-        )
-        room = (MOST_WEIGHTS - len(field.parameters)) // (len(field.inner) + len(field.outer))
+        weights = len(field.parameters)
+        steps = int(np.clip(_EFFORT / (problem.rows * weights * (weights + 500)), 1, _STEPS))
+        room = (MOST_WEIGHTS - weights) // (len(field.inner) + len(field.outer))
         tighter = problem.slack < growth.snapshot.problem.slack
         if not (growth.settled or tighter) and steps == _STEPS:
             wider = self._wider(replace(growth, used=before.used.sum()), before.estimate.points, field.width + room)
@@ -287,16 +240,23 @@ class Rounds:
         fit = self._renoised(growth)
         return replace(growth, snapshot=Snapshot(fit.problem, fit.field, fit.x), phase="finish")
 
+    def enlarge(self, growth: Growth) -> Growth:
+        """Train all the units of a network that is too wide for normal equations."""
+        assert self._moments
+        rng = np.random.default_rng([self.task.seed, growth.rounds])
+        field, gain = improved(
+            self._moments, growth.field.widened(self._blank.width, self._moments.z, rng), self.device
+        )
+        return replace(growth.holding(field), phase="enlarge" if gain > 0.02 and growth.rounds < _ROUNDS else "finish")
+
     def finish(self, growth: Growth) -> Growth:
-        """Give the network the form and the size that were asked for."""
-        field, wanted = growth.field, self._blank.width if self._blank.width > self._widest else 0
+        """Give the network the size, the form and the class that were asked for."""
+        field = growth.field
+        if field.width < self._blank.width:
+            return self.enlarge(growth)
         if self.model.activation != field.activation:
-            most = wanted - 2 * field.width if wanted > 3 * field.width else max(_RELUS, _RELUS_BY_UNIT * field.width)
-            field = field.rectified(self._tolerance(growth), most)
-        if not wanted:
-            return self.close(growth.holding(field))
-        rng, z = np.random.default_rng([self.task.seed, growth.rounds]), covered(growth.snapshot)
-        return replace(growth.holding(field.widened(max(wanted, field.width), z, rng)), phase="spread")
+            field = field.rectified(self._tolerance(growth), max(_RELUS, _RELUS_BY_UNIT * field.width))
+        return replace(growth.holding(self.task.constrain(field)), phase="")
 
     def _tolerance(self, growth: Growth) -> Array:
         """An error in each output that is small beside the fitted network's own."""
@@ -308,13 +268,3 @@ class Rounds:
         information = (fit.whiten(np.ascontiguousarray(fit.step.transfer.sum(axis=1)[..., field.driven])) ** 2).mean(0)
         doubt = np.sqrt(growth.used / len(field.outer) / (information * growth.snapshot.problem.rows + 1e-300))
         return np.clip(0.3 * doubt, 1e-5 * field.frame.gain, 2e-3 * field.frame.gain)
-
-    def spread(self, growth: Growth) -> Growth:
-        """Train all the units of a very wide network."""
-        assert self._moments
-        field, gain = improved(self._moments, growth.field, self.device)
-        return growth.holding(field) if gain > 0.02 and growth.rounds < _ROUNDS else self.close(growth.holding(field))
-
-    def close(self, growth: Growth) -> Growth:
-        """Hold the network to its class."""
-        return replace(growth.holding(self.task.constrain(growth.field)), phase="")

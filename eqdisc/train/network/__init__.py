@@ -1,0 +1,1 @@
+"""The default recipe for a network. `rounds` gives the order of its parts."""
