@@ -58,6 +58,7 @@ def test_derivatives_agree_with_autograd(network):
     by_point, by_weight = torch.autograd.functional.jacobian(
         field.tensor_rates, (torch.tensor(z), torch.tensor(field.parameters))
     )
+    assert field.rates(z) == pytest.approx(rates(network, z[:, :2]), abs=1e-9)
     assert field.jacobian(z)[1] == pytest.approx(np.einsum("iric->irc", by_point[..., :2]), abs=1e-9)
     expected = np.einsum("isrc,iscp->irp", transfer, by_weight.reshape(2, 3, 2, -1))
     assert field.sensitivity(z.reshape(2, 3, -1), transfer) == pytest.approx(expected, abs=1e-9)
@@ -87,8 +88,9 @@ def test_a_network_reads_measured_inputs():
 
 def test_a_network_learns_what_a_formula_leaves_out(swings):
     linear = {"x": "y", "y": "-k*x"}
-    assert error(eqdisc.fit(swings, eqdisc.Formula(linear))) > 0.1
-    assert error(eqdisc.fit(swings, eqdisc.Formula(linear, remainder=eqdisc.ReluMLP()))) < 0.01
+    alone, both = (eqdisc.fit(swings, eqdisc.Formula(linear, remainder=rest)) for rest in (None, eqdisc.ReluMLP()))
+    assert error(both) < 0.01 < 0.1 < error(alone)
+    assert both.source.known.parameters == pytest.approx(alone.source.parameters, rel=0.1)
 
 
 @pytest.mark.parametrize("lipschitz", [0.7, 1.2])
@@ -122,3 +124,23 @@ def test_a_network_follows_the_lynx_and_the_hare(shared):
     data = eqdisc.read(shared / "data" / "lynx_hare.csv")
     result = eqdisc.fit(data, eqdisc.ReluMLP())
     assert np.sqrt(np.mean((result.simulate(result.fitted[0][0], data.t[0]).x - data.x[0]) ** 2)) < 6
+
+
+def test_a_network_follows_the_measured_pendulum(shared):
+    data = eqdisc.read(shared / "data" / "pendulum_identification.csv")
+    result = eqdisc.fit(data, eqdisc.ReluMLP())
+    swings = result.simulate(result.fitted[0][0], data.t[0][:500])
+    assert np.sqrt(np.mean((swings.x[:, 0] - data.x[0][:500, 0]) ** 2)) < 0.023  # the published model's error
+
+
+def test_a_trained_network_is_certified_at_every_point_of_the_square():
+    data = observe(PENDULUM, grid(2, 8, half_width=2), TIMES, noise=1e-3)
+    field = eqdisc.fit(data, eqdisc.ReluMLP()).field
+    certificate = eqdisc.certify(data, field, noise_bound=1e-3 + 1e-9, lipschitz=1, curvature=1)
+    assert certificate.bounds(grid(2, 30, half_width=2))[1].max() < 0.15
+
+
+def test_a_wide_remainder_beside_a_hidden_state_is_refused(swings):
+    model = eqdisc.Formula({"x": "v", "v": "-x"}, remainder=eqdisc.ReluMLP(width=1000))
+    with pytest.raises(eqdisc.InputError, match="training=adam"):
+        eqdisc.fit(swings, model)
