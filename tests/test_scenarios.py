@@ -8,6 +8,7 @@ import pytest
 import sympy
 
 import eqdisc
+from systems import assert_recovers, numbers
 
 NAMES = [
     "nerve_cell", "heated_block", "enzyme_assay", "many_short_cultures", "chemostat_lab_units",
@@ -35,16 +36,6 @@ def scenario(shared):
     return run
 
 
-def numbers(expr):
-    """{a term with its inner numbers blanked: all its numbers}."""
-    found = {}
-    for term in sympy.Add.make_args(expr):
-        weight, rest = term.as_coeff_Mul()
-        inner = sorted(rest.atoms(sympy.Float))
-        found[str(rest.xreplace(dict.fromkeys(inner, sympy.Symbol("k"))))] = [float(v) for v in (weight, *inner)]
-    return found
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_a_scenario_meets_what_its_user_expects(name, scenario, shared, tmp_path):
     s, fitted = scenario(name)
@@ -55,12 +46,7 @@ def test_a_scenario_meets_what_its_user_expects(name, scenario, shared, tmp_path
     assert list(result.equations) == list(s["truth"])
     if expect["outcome"] == "recover":
         assert result.verdict in ("supported", "ambiguous")
-        for state, text in s["truth"].items():
-            true = numbers(sympy.sympify(text, {name: sympy.Symbol(name) for name in (*s["truth"], *s["inputs"])}))
-            found = numbers(result.equations[state])
-            assert found.keys() == true.keys()
-            for term, values in true.items():
-                assert found[term] == pytest.approx(values, rel=expect["constants_rel_tol"], abs=0)
+        assert_recovers(result, s["truth"], expect["constants_rel_tol"])
 
     future = pd.read_csv(shared / "scenarios" / expect["forecast"]["file"])
     forecast = result.simulate(expect["forecast"]["start"], future.time, {u: future[u] for u in s["inputs"]})
@@ -91,7 +77,7 @@ def test_a_constant_total_is_named_with_its_remedy(scenario):
 def test_known_terms_and_conserved_sums_hold_exactly(scenario):
     equations = scenario("receptor_binding")[1].equations
 
-    assert numbers(equations["drug"])["drug"] == [-0.3]
+    assert numbers(equations)["drug", "drug"] == [-0.3]
     assert sympy.expand(equations["free"] + equations["bound"]) == 0
 
 

@@ -58,7 +58,7 @@ class Samples:
     @cached_property
     def measured(self) -> Array:
         """Whether each state has any measurement, (dim,)."""
-        return self.seen.any(axis=0)
+        return self.seen.sum(axis=0) > 0
 
     @cached_property
     def h(self) -> Array:

@@ -160,4 +160,4 @@ def to_sympy(expr: Expr) -> Any:
     arguments = [to_sympy(child) for child in expr[1:]]
     if kind in OPERATORS:
         return OPERATORS[kind](*arguments)
-    return getattr(sympy, {"abs": "Abs", "arctan": "atan"}.get(kind, kind))(*arguments)
+    return getattr(sympy, {"abs": "Abs", "arctan": "atan"}.get(kind) or kind)(*arguments)

@@ -90,9 +90,8 @@ class Sindy(Model):
         if not restricted or len(library) > _COLUMNS_CHECKED or library.base.signature.width > _WIDTH_CHECKED:
             return None
         region = library.region
-        usual = replace(self, degree=None, functions=None)._terms(region)
-        if region.signature.dim > 1:  # terms with inner constants would then take as long as the fit itself
-            usual = [term for term in usual if not term.constants]
+        # Terms with inner constants would take as long as the fit itself.
+        usual = [term for term in replace(self, degree=None, functions=None)._terms(region) if not term.constants]
         return self._library(library.base, region, [*self._own_terms(region), *self._terms(region), *usual], ())
 
     def _library(

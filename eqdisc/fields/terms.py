@@ -75,6 +75,11 @@ class Variable(NamedTuple):
         return self.values.min() > 1e-3 * self.size
 
     @property
+    def is_plain(self) -> bool:
+        """Likely to act linearly: an input, or a variable that covers too narrow a range for a curve to show."""
+        return self.role == "input" or self.span < 0.1 * self.size
+
+    @property
     def is_angle(self) -> bool:
         """Plausibly in radians."""
         return self.role != "rate" and 0.3 < self.span < 300 and self.size < 1e3
@@ -92,11 +97,12 @@ TWO = num(2)
 _TWO_TERMS = 16.0
 _FAR = 200.0  # times its own range
 _HIGH_DEGREE_COST = 1.5  # of each degree beyond the second, in amounts: with no symmetry, a square comes first
-_UNUSUAL_COST = 4.0  # of an input that does not act linearly, or a function of a rate that is no law of friction
+_UNUSUAL_COST = 4.0  # of a curve in a plain variable, or a function of a rate that is no law of friction
 
 
 def _scale(value: float) -> tuple[Constant, float]:
-    return Constant(K[1], *sorted((value / 300, value * 300)), stride=0.0, relative=True), value
+    low, high = sorted((value / 300, value * 300))
+    return Constant(K[1], low, high, stride=0.0, relative=True), value
 
 
 def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
@@ -104,14 +110,14 @@ def _exponent(value: float, low: float, high: float) -> tuple[Constant, float]:
 
 
 def monomials(variables: Sequence[Variable], degree: int) -> Iterator[Term]:
-    inputs = {v.name for v in variables if v.role == "input"}
+    plain = {v.name for v in variables if v.is_plain}
     bases = {v.name: v.x for v in variables}
     amounts = {v.name for v in variables if v.is_amount}
     for k in range(degree + 1):
         cost = 2 * math.log(math.comb(len(variables) + k - 1, k)) + k
         for factors in combinations_with_replacement([v.name for v in variables], k):
             expr = mul(*(power(bases[n], num(factors.count(n))) for n in dict.fromkeys(factors)))
-            bent = sum(factors.count(name) > 1 for name in inputs)
+            bent = sum(factors.count(name) > 1 for name in plain)
             high = max(k - 2, 0) * amounts.issuperset(factors)
             yield Term(expr, cost + _UNUSUAL_COST * bent + _HIGH_DEGREE_COST * high, tier=int(k > 2))
 
@@ -248,7 +254,7 @@ def functions(variables: Sequence[Variable], families: Sequence[str]) -> Iterato
         if len(np.unique(v.values)) < 5:
             continue
         for term in FAMILIES[family](v._replace(others=[o for o in moving if o is not v])):
-            unusual = v.role == "input" or (v.role == "rate" and family not in ("abs", "sign"))
+            unusual = v.is_plain or (v.role == "rate" and family not in ("abs", "sign"))
             cost = term.cost + _FUNCTION_COST + which + _UNUSUAL_COST * unusual
             term = term._replace(tier=1 + bool(term.constants))
             yield term._replace(cost=cost)

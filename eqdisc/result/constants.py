@@ -57,7 +57,7 @@ def rows(field: Field, covariance: Array, freedom: float, options: Sequence["Opt
     odds = np.exp((scores.min(initial=0) - scores) / 2)
     found: list[Row] = []
 
-    def add(k: int, name: str, value: float, error: float, support: float, run: str = "") -> None:
+    def add(k: np.intp, name: str, value: float, error: float, support: float, run: str = "") -> None:
         found.append(Row(states[k], name, value, value - width * error, value + width * error, error, support, run))
 
     for part, weight, error in zip(field.free, field.weights, errors, strict=False):

@@ -25,7 +25,7 @@ def misfit(evidence: Evidence) -> list[Finding]:
         return []
     wrong = np.flatnonzero((residuals.structure(fit) > _NAMED) | (excess > 0))
     wrong = wrong if len(wrong) else np.flatnonzero(samples.measured)
-    k = max(wrong, key=residuals.unexplained(fit).__getitem__)
+    k = int(wrong[residuals.unexplained(fit)[wrong].argmax()])
     claim = f"The residuals of {', '.join(states[j] for j in wrong)} have structure that noise would not."
     claim += f" They are largest in {states[k]}, near {_where(evidence, k)}"
     claim += f", and {rounded(excess[k], digits=2)} times the scatter between its samples." if excess[k] else "."
@@ -56,7 +56,7 @@ def _forecast(evidence: Evidence) -> str:
     gaps, span = [], "whole runs" if s.longest <= _HORIZON else f"{_HORIZON} samples at a time"
     for i in np.unique(starts[np.linspace(0, len(starts) - 1, _STRETCHES).astype(int)]):
         rows = i + np.flatnonzero(piece[i : i + _HORIZON] == piece[i])
-        x = follow(evidence.result, evidence.x[i], Course(s.t[rows], s.u[rows], s.hold, s.run[i]), _EFFORT).x
+        x = follow(evidence.result, evidence.x[i], Course(s.t[rows], s.u[rows], s.hold, int(s.run[i])), _EFFORT).x
         if not np.isfinite(x).all():
             return f"Simulated over {span}, the model diverges or stalls."
         gaps.append(np.where(evidence.fit.problem.noise.excess[rows] > 0, np.nan, (x - s.y[rows]) / s.scale))

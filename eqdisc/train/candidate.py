@@ -53,7 +53,7 @@ class Candidate:
         root = np.linalg.qr(np.vstack([a, np.eye(a.shape[1])]), mode="r")
         if not np.isfinite(root).all():
             return np.inf
-        narrowing = 2 * np.log(np.abs(root.diagonal())).sum()
+        narrowing = 2 * np.log(np.abs(np.diag(root))).sum()
         # A weight's logarithm is about uniform between _SMALL and _LARGE times its prior size.
         square = (field.weights / prior / _LARGE) ** 2
         blur = (np.linalg.inv(root)[: len(prior)] ** 2).sum(axis=1)

@@ -106,7 +106,8 @@ class Search:
 
     def _shortlist(self, proposals: list[Proposal], leaders: int) -> list[Support]:
         """The leaders, and the best of each smaller size whose inner constants are still only guesses."""
-        library, forms, first = self.library, set(), []
+        library, forms = self.library, set()
+        first: list[Support] = []
         guessed: defaultdict[int, list[Proposal]] = defaultdict(list)
         for support, behind in proposals:
             form, size = tuple(sorted(library.form_of[list(support)])), len(support)

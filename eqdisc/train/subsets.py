@@ -43,7 +43,7 @@ def best_subsets(
     known = np.full(count, count <= 200 or len(b) > 8 * count)
     gram = rows @ a if known.all() else np.empty((count, count))
     diagonal = np.einsum("ij,ij->i", rows, rows) * (1 + 1e-13) + 1
-    marks = np.random.default_rng(0).integers(1, 2**62, count)
+    marks = np.random.default_rng(0).integers(1, 2**62, size=(count,))
     supports = np.zeros((most + 1, width, most + 1), dtype=np.int64)
     scores, keys = np.full((most + 1, width), np.inf), np.zeros((most + 1, width), dtype=np.int64)
     waiting = np.zeros((most + 1, width), dtype=np.bool_)
