@@ -90,7 +90,7 @@ def test_a_network_learns_what_a_formula_leaves_out(swings):
     linear = {"x": "y", "y": "-k*x"}
     alone, both = (eqdisc.fit(swings, eqdisc.Formula(linear, remainder=rest)) for rest in (None, eqdisc.ReluMLP()))
     assert error(both) < 0.01 < 0.1 < error(alone)
-    assert both.source.known.parameters == pytest.approx(alone.source.parameters, rel=0.1)
+    assert both.source.known.parameters == pytest.approx(alone.source.parameters, rel=1e-6)
 
 
 @pytest.mark.parametrize("lipschitz", [0.7, 1.2])

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from lightning import Callback
 from matplotlib.figure import Figure
-from neural_peers import Rates, with_diffrax, with_torchdiffeq
 from scipy.stats import gmean
 
 import eqdisc
@@ -24,6 +23,7 @@ from eqdisc.fields.base import Field
 from eqdisc.fields.expression import evaluate
 from eqdisc.fields.parser import parse
 from eqdisc.solve.systems import observe
+from neural_peers import Rates, with_diffrax, with_torchdiffeq
 
 RING = {f"x{i}": f"(x{(i + 1) % 10} - x{(i - 2) % 10})*x{(i - 1) % 10} - x{i} + 8" for i in range(10)}
 LORENZ = {"x": "10*(y - x)", "y": "x*(28 - z) - y", "z": "x*y - 8/3*z"}

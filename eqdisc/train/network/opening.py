@@ -8,13 +8,12 @@ from eqdisc.data.noise import Noise
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.formula import Formula
 from eqdisc.fields.network import ReluMLP
-from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import stages
 from eqdisc.train.assessment import covered
 from eqdisc.train.mesh import Mesh
 from eqdisc.train.problem import Problem
 from eqdisc.train.recipe import Snapshot
-from eqdisc.train.refitting import MIDDLE
+from eqdisc.train.refitting import MIDDLE, Progress
 from eqdisc.train.task import Task
 
 _STRETCH = 100  # samples
@@ -49,8 +48,13 @@ def untrained(task: Task, model: ReluMLP, size: int) -> Snapshot:
         field, typical = next(model.starts(region, rng))
         problem, x = sample(task, size, typical)
         return Snapshot(problem, field, x)
-    snapshot = stages.first_snapshot(task)[0]
-    z, known = covered(snapshot), snapshot.field
-    assert isinstance(known, SymbolicField)
+    progress = Progress()
+    for _, step in stages.steps(task, 2):
+        progress = step(task, progress)
+    alone, known = progress.best.fit, progress.best.field
+    # The formula alone takes its own flaws for noise, so only its hidden states are kept.
+    problem, x = task.problem(task.smoothed, alone.problem.mesh, alone.problem.scale, MIDDLE)
+    snapshot = Snapshot(problem, known, np.where(task.samples.measured, x, alone.x))
+    z = covered(snapshot)
     rates = np.fmax(region.rates, replace(region, points=z, velocities=known.rates(z)).rates)
     return snapshot._replace(field=model.beside(known, z, rates, rng))
