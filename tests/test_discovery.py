@@ -139,7 +139,7 @@ def test_the_same_seed_gives_the_same_answer():
 
 
 def test_a_size_can_be_picked_from_the_best_of_each():
-    data = observed({"x": "y", "y": "-2*x - 0.9*x**3 - 0.01*y"}, [[1.5, 0]], T)
+    data = observed({"x": "y", "y": "-2*x - 0.9*x**3 - 0.01*y"}, [[1.5, 0], [0.5, 0]], T)
 
     listed, picked = eqdisc.fit(data, MONOMIALS).by_size[3], eqdisc.fit(data, eqdisc.Sindy(functions=[], size=3))
 

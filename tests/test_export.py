@@ -7,11 +7,11 @@ import io
 import numpy as np
 import pytest
 import sympy
-from handmade import handmade
 from scipy.integrate import solve_ivp
 
 import eqdisc
 from eqdisc.errors import InputError
+from handmade import handmade
 
 TIMES = np.linspace(0, 3, 31)
 

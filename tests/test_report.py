@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from handmade import handmade
 
 import eqdisc
 from eqdisc.report.page import page
 from eqdisc.solve.systems import observe
+from handmade import handmade
 
 HOSTILE = ["<script>document.title='run'</script>", "$x_$"]
 HEADINGS = ["Data against simulation", "Phase portrait and coverage", "Error against size", "Error budget"]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from handmade import handmade
 from scipy import signal
 from scipy.integrate import solve_ivp
 
 from eqdisc import InputError, Trajectories
 from eqdisc.solve.simulate import Course, solve
+from handmade import handmade
 
 Z = 1.959964  # standard errors in half a 95% interval
 

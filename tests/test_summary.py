@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from handmade import handmade
 
 import eqdisc
 from eqdisc.report.terminal import show
 from eqdisc.result.digits import rounded
 from eqdisc.solve.systems import observe
+from handmade import handmade
 
 
 @pytest.mark.parametrize(

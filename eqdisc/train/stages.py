@@ -128,8 +128,7 @@ def choose(task: Task, progress: Progress) -> Progress:
     """The last word on the terms, with the runners-up and the best model of each size; for a formula, its ties."""
     best, exact = progress.best, progress.best.fit.problem.exact
     if not best.library:
-        ties = [other for other in progress.candidates[1:] if abs(other.fit.deviance() - best.fit.deviance()) < _TIE]
-        return Progress((best,), tuple(Alternative(c.fit.field, c.score - best.score, 1.0) for c in ties))
+        return Progress((best,), _ties(task, progress))
     slack = min(best.fit.problem.slack, 1 / best.fit.problem.mesh.samples.longest)
     search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
     search.climb(leaders=6)
@@ -147,6 +146,13 @@ def choose(task: Task, progress: Progress) -> Progress:
         if c is not chosen and (sizes.index(sizes[i]) == i or score < fits[0][0] + MARGIN)
     ]
     return Progress((chosen,), tuple(alternatives))
+
+
+def _ties(task: Task, progress: Progress) -> tuple[Alternative, ...]:
+    """The other fits of a formula that are as good as the best, under its noise."""
+    best = progress.best.fit
+    others = (refit(task, c, replace(c.fit.problem, noise=best.problem.noise)).fit for c in progress.candidates[1:])
+    return tuple(Alternative(fit.field, 0.0, 1.0) for fit in others if fit.deviance() < best.deviance() + _TIE)
 
 
 def tighten(task: Task, progress: Progress) -> Progress:
