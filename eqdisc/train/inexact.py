@@ -55,16 +55,15 @@ def loosened(task: Task, candidate: Candidate) -> Candidate:
 
     if candidate.fit.problem.length <= INEXACT:
         return min(at(MIDDLE), at(LOOSE / 2), key=lambda best: best.score)
-    for slack in (MIDDLE, MIDDLE / 4, FIRM) if candidate.library else (FIRM,):
+    if not candidate.library:
+        return at(FIRM)
+    for slack in (MIDDLE, MIDDLE / 4, FIRM):
         best = at(slack)
-        if _explains_much(best.fit):
+        # The horizon must be long enough for the terms to stand out from the flaws of the sensors.
+        unfitted = best.fit.b + best.fit.a[:, : len(best.support)] @ best.field.weights
+        if unfitted @ unfitted > _MUCH * best.fit.rss:
             break
     return best
-
-
-def _explains_much(fit: Linearisation) -> bool:
-    """Whether the horizon is long enough for the motion to stand out from the flaws of the sensors."""
-    return bool(np.sum((fit.b + fit.a @ fit.field.parameters) ** 2) > _MUCH * fit.rss)
 
 
 def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Candidate:

@@ -88,7 +88,7 @@ def restart(task: Task, progress: Progress) -> Progress:
     except FitError:
         return progress
     redundancy = doubted(best).fit.problem.redundancy
-    return Progress((min(best, other.best, key=lambda candidate: candidate.counting(redundancy).score),))
+    return min(progress, other, key=lambda attempt: attempt.best.counting(redundancy).score)
 
 
 def widen(task: Task, progress: Progress) -> Progress:
