@@ -21,6 +21,7 @@ from eqdisc.train.search import Search
 # In −2 log odds. Any model has neighbours with one more term of no effect, which count only if they are very close.
 _CLOSE, _VERY_CLOSE = 10.0, 3.0
 _MATERIAL = 0.1  # the share by which a rate must differ, around the data, for a term to have an effect
+_SAME = 0.01  # and for other terms to be more than another way to write the same, like sin(t + c) for cos(t)
 _MOST_SHOWN = 3
 _APART = 5.0  # standard errors
 _WEAK = "A term is at the edge of detection: the data also allow"
@@ -41,7 +42,7 @@ def rivals(evidence: Evidence) -> list[Finding]:
         rates = chosen.rates(z)
         gaps = np.nan_to_num(option.source.rates(z) - rates, posinf=0, neginf=0)
         effect = np.nanmax(np.sum(gaps**2, axis=0) / np.nansum(rates**2, axis=0), initial=0)
-        if theirs > ours and option.score > _VERY_CLOSE and effect < _MATERIAL**2:
+        if option.score > _VERY_CLOSE and np.sqrt(effect) < (_MATERIAL if theirs > ours else _SAME):
             continue
         start = z[np.abs(gaps / evidence.fit.problem.scale).max(axis=1).argmax(), : gaps.shape[1]]
         kind, claim = ("weak_term", _WEAK) if theirs < ours or theirs > ours else ("rival", "The data also allow")
