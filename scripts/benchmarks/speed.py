@@ -1,6 +1,6 @@
 """Seconds and peak memory of every feature, through Python and the command, at three sizes. It needs Linux.
 
-A Python call is timed in a process that has imported eqdisc and used it once; its memory includes that process's
+A Python call is timed in a process that has already made it on a small input; its memory includes that process's
 own, which the row "nothing" shows. A command is timed from start to end. To compare one core with two, run this under
 `taskset -c 0` too. On a busy machine, --cpu counts processor time instead of the clock's.
 """
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 
 SPRING = {"x": "v", "v": "-x - 0.3*x^3"}
@@ -42,6 +43,7 @@ def calls(rows, one_run):
 
     import eqdisc
     from eqdisc.data.tables.writing import write_csv
+    from eqdisc.fitting import fit
     from eqdisc.report.page import page
     from eqdisc.solve.systems import observe
 
@@ -51,7 +53,7 @@ def calls(rows, one_run):
     table = [[r, t, *x] for r in range(runs) for t, x in zip(made.t[r].tolist(), made.x[r].tolist(), strict=True)]
     write_csv("data.csv", ["run", "t", *SPRING], table)
     data = eqdisc.read("data.csv")
-    in_a_fork("the first fit", lambda: eqdisc.fit(data).save("run"), time.perf_counter)
+    in_a_fork(lambda: fit(data).save("run"))
     result, plane = eqdisc.load("run"), eqdisc.theory.LipschitzClass(1, 0, d=2)
     points = np.random.default_rng(1).uniform(-1, 1, size=(rows, 2))
     models = {"sindy": eqdisc.Sindy(), "linear": eqdisc.Linear(), "relu_mlp": eqdisc.ReluMLP()}
@@ -59,7 +61,7 @@ def calls(rows, one_run):
     return {
         "nothing": lambda: None,
         "read": lambda: eqdisc.read("data.csv"),
-        **{f"fit {name}": lambda model=model: eqdisc.fit(data, model) for name, model in models.items()},
+        **{f"fit {name}": lambda model=model: fit(data, model) for name, model in models.items()},
         "simulate": lambda: result.simulate([1, 0], STEP * np.arange(rows)),
         "distance": lambda: eqdisc.hausdorff(np.array(made.x), np.array(other.x)),
         "certify": lambda: eqdisc.certify(data, result, noise_bound=NOISE, lipschitz=LIPSCHITZ).bounds(points),
@@ -72,26 +74,30 @@ def calls(rows, one_run):
 
 
 def measure_calls(rows, one_run, clock):
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path.cwd()
-        os.chdir(scratch)
-        for call in calls(RUN // 2, one_run).values():
-            call()
-        os.chdir(folder)
-    found = {name: in_a_fork(name, call, clock) for name, call in calls(rows, one_run).items()}
-    Path("calls.json").write_text(json.dumps(found))
+    """Each feature runs only in a fork, for a peak of its own, and because OpenMP hangs in forks of its users."""
+
+    def timed(name):
+        with chdir("small"):
+            small[name]()
+        began = clock()
+        full[name]()
+        return clock() - began
+
+    Path("small").mkdir()
+    with chdir("small"):
+        small = calls(RUN // 2, one_run)
+    full = calls(rows, one_run)
+    Path("calls.json").write_text(json.dumps({name: in_a_fork(timed, name) for name in full}))
 
 
-def in_a_fork(name, call, clock):
-    """The seconds and the peak megabytes of `call`, which leaves this process as small as it was."""
+def in_a_fork(function, *arguments):
+    """The number that `function` returns, or NaN if it fails or returns none, and its peak megabytes."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
-        began = clock()
         try:
-            call()
-            os.write(writer, str(clock() - began).encode())
+            os.write(writer, str(float(function(*arguments) or "nan")).encode())
         except Exception as error:
-            print(f"{name} failed: {error!r}", file=sys.stderr)
+            print("Failed:", *arguments, repr(error), file=sys.stderr)
         os._exit(0)
     os.close(writer)
     peak = os.wait4(child, 0)[2].ru_maxrss
