@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import Callback
 from threadpoolctl import ThreadpoolController
 
@@ -91,7 +92,7 @@ def fit(
         return assemble(task, run.outcome(), region, settings)
 
     # Trial fields overflow as a matter of course, and each is checked.
-    with np.errstate(all="ignore"), _BLAS.limit(limits=1):
+    with np.errstate(all="ignore"), _threads(model, training):
         if out is None:
             return trained(None)
 
@@ -111,6 +112,19 @@ def fit(
                 )
                 checkpoints.path.unlink(missing_ok=True)
         return result
+
+
+@contextmanager
+def _threads(model: Model, training: Recipe) -> Iterator[None]:
+    """One thread, but for torch where its tensors may be large: under Adam, and in a network of a given width."""
+    before = torch.get_num_threads()
+    large = not isinstance(training, Shooting) or getattr(model, "width", None)
+    torch.set_num_threads(before if large else 1)
+    try:
+        with _BLAS.limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _identity(data: Trajectories, settings: Mapping[str, Any]) -> dict[str, str]:
