@@ -91,7 +91,7 @@ class Sindy(Model):
             return None
         region = library.region
         # Terms with inner constants would take as long as the fit itself.
-        usual = [term for term in replace(self, degree=None, functions=None)._terms(region) if not term.constants]
+        usual = replace(self, degree=None, functions=None, time=False)._terms(region, tier=1)
         return self._library(library.base, region, [*self._own_terms(region), *self._terms(region), *usual], ())
 
     def _library(
@@ -106,7 +106,7 @@ class Sindy(Model):
     def _directions(self, signature: Signature) -> list[tuple[float, ...]]:
         return knowledge.directions(signature, knowledge.conservation(signature, self.conserved))
 
-    def _terms(self, region: Region) -> list[Term]:
+    def _terms(self, region: Region, tier: int = 2) -> list[Term]:
         """The monomials and functions, cheapest first."""
         signature, directions = region.signature, self._directions(region.signature)
         names = signature.variables[:-1]
@@ -121,7 +121,7 @@ class Sindy(Model):
         block = signature.dim // signature.order
         roles = ["state"] * block + ["rate"] * (signature.dim - block) + ["input"] * len(signature.inputs)
         variables = [Variable(names[k], region.points[:, k], role=role).centred() for k, role in enumerate(roles)]
-        extra = list(functions(variables, list(FAMILIES) if self.functions is None else self.functions))
+        extra = list(functions(variables, list(FAMILIES) if self.functions is None else self.functions, tier))
         most = (_COLUMNS_OF_FUNCTIONS if self.functions is None else MOST_COLUMNS // 2) // max(len(directions), 1)
         if len(extra) > most:
             dearest = sorted(term.cost for term in extra)[most]

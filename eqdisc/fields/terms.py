@@ -7,6 +7,8 @@ follows the variable's range, so that no family depends on the units.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
@@ -32,7 +34,8 @@ class Term(NamedTuple):
     tier: int = 2
 
 
-class Variable(NamedTuple):
+@dataclass(frozen=True)
+class Variable:
     """A state or input with its `values` in the data, and the `others` beside it.
 
     Attributes:
@@ -51,44 +54,46 @@ class Variable(NamedTuple):
         if not 1e-13 * self.size < self.span < self.size / _FAR:
             return self
         origin = round(float(np.median(self.values)), -math.ceil(math.log10(self.span)))
-        return self._replace(values=self.values - origin, origin=origin)
+        return replace(self, values=self.values - origin, origin=origin)
 
-    @property
+    @cached_property
     def x(self) -> Expr:
         return add(var(self.name), num(-self.origin)) if self.origin else var(self.name)
 
-    @property
+    @cached_property
     def size(self) -> float:
         return float(np.abs(self.values).max())
 
-    @property
+    @cached_property
     def span(self) -> float:
         return float(np.ptp(self.values))
 
-    @property
+    @cached_property
     def is_amount(self) -> bool:
         """Never negative, but for noise."""
         return self.values.min() > -0.03 * self.size
 
-    @property
+    @cached_property
     def is_positive(self) -> bool:
         return self.values.min() > 1e-3 * self.size
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Likely to act linearly: an input, or a variable that covers too narrow a range for a curve to show."""
         return self.role == "input" or self.span < 0.1 * self.size
 
-    @property
+    @cached_property
     def is_angle(self) -> bool:
         """Plausibly in radians."""
         return self.role != "rate" and 0.3 < self.span < 300 and self.size < 1e3
 
-    @property
+    @cached_property
     def angle_cost(self) -> float:
-        """An angle is seldom positive throughout, and seldom swings back and forth over several turns."""
+        """An angle is seldom positive throughout, least of all a small one, and seldom swings over several turns."""
         swings = np.abs(np.diff(self.values)).sum() > 4 * self.span
-        return 2.0 * self.is_amount + 6 * swings * math.log(max(self.span / (2 * math.pi), 1))
+        return (2.0 + 6 * (self.size < math.pi / 2)) * self.is_amount + 6 * swings * math.log(
+            max(self.span / (2 * math.pi), 1)
+        )
 
 
 # Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
@@ -140,7 +145,7 @@ def _difference(v: Variable) -> Iterator[Term]:
         gap = Variable("", v.values - other.values)
         if gap.is_angle:
             # Over small angles, a sine would only be a cheap way to write the two terms of a linear coupling.
-            cost = gap.angle_cost - 2 * gap.is_amount + _TWO_TERMS * (gap.size < math.pi / 2)
+            cost = _TWO_TERMS if gap.size < math.pi / 2 else gap.angle_cost - 2 * gap.is_amount
             yield Term(("sin", add(v.x, neg(other.x))), 4 + cost, scalable=False)
             yield Term(("cos", add(v.x, neg(other.x))), 8 + cost, scalable=False)
 
@@ -245,16 +250,17 @@ _FUNCTION_COST = 3.0  # of being a function at all
 _FACTOR_COST = 2.0  # of being multiplied by a variable
 
 
-def functions(variables: Sequence[Variable], families: Sequence[str]) -> Iterator[Term]:
-    """Each family's terms in each variable, alone and times a variable."""
+def functions(variables: Sequence[Variable], families: Sequence[str], tier: int = 2) -> Iterator[Term]:
+    """Each family's terms up to a `tier` in each variable, alone and times a variable."""
     moving = [v for v in variables if v.span > 1e-9 * v.size]
+    # Between a handful of values, as with a switch or a setting, no curve can be told from another.
+    curved = [v for v in moving if len(np.unique(v.values)) >= 5]
     which = 2 * math.log(len(variables))
-    for v, family in product(moving, families):
-        # Between a handful of values, as with a switch or a setting, no curve can be told from another.
-        if len(np.unique(v.values)) < 5:
-            continue
-        for term in FAMILIES[family](v._replace(others=[o for o in moving if o is not v])):
-            unusual = v.is_plain or (v.role == "rate" and family not in ("abs", "sign"))
+    for v, family in product(curved, families):
+        unusual = v.is_plain or (v.role == "rate" and family not in ("abs", "sign"))
+        for term in FAMILIES[family](replace(v, others=[o for o in moving if o is not v])):
+            if term.constants and tier < 2:
+                continue
             cost = term.cost + _FUNCTION_COST + which + _UNUSUAL_COST * unusual
             term = term._replace(tier=1 + bool(term.constants))
             yield term._replace(cost=cost)

@@ -104,6 +104,8 @@ def _moved(fit: Linearisation, step: Array) -> Field:
 def _allowed(fit: Linearisation, step: Array, constrain: Callable[[Field], Field]) -> Array:
     """The best step that `constrain` leaves alone, by accelerated projected gradients."""
     field = fit.field
+    if constrain(goal := field.with_parameters(field.parameters + step)) is goal:
+        return step
 
     def project(step: Array) -> Array:
         return constrain(field.with_parameters(field.parameters + step)).parameters - field.parameters

@@ -33,6 +33,7 @@ from eqdisc.train.search import MARGIN, Search
 from eqdisc.train.task import Task
 
 Step = Callable[[Task, Progress], Progress]
+_SHIFT = 1.3  # the factor by which two weights must shift against each other to matter
 _TIE = 3.0  # in −2 log likelihood
 _LONGEST_MEMORY = 0.95  # noise that is more correlated than this cannot be told from the model's own error
 
@@ -56,6 +57,18 @@ def shoot(task: Task, progress: Progress, *, slack: float, keep: int, renoise: b
     return ranked(map(one, progress.candidates), keep)
 
 
+def settle(task: Task, progress: Progress) -> Progress:
+    """Estimate the noise once more. The terms are chosen again only if that changes it."""
+
+    def one(candidate: Candidate) -> Candidate:
+        before, problem = candidate.fit.problem.noise, renoised(task, candidate.fit)
+        ratio = (problem.noise.variance + problem.noise.excess) / (before.variance + before.excess)
+        candidate = refit(task, candidate, problem)
+        return climb(candidate) if ratio.max() > _SHIFT * ratio.min() else doubted(candidate)
+
+    return ranked(map(one, progress.candidates), len(progress.candidates))
+
+
 def explore(task: Task, progress: Progress, *, move: Callable[[Search], Candidate]) -> Progress:
     """Try a move that reaches models which the usual screen cannot see."""
     best = progress.best
@@ -67,7 +80,8 @@ def explore(task: Task, progress: Progress, *, move: Callable[[Search], Candidat
 
 _DESCENT: list[Step] = [
     partial(shoot, slack=MIDDLE, keep=4, renoise=False),
-    *[partial(shoot, slack=FIRM, keep=3, renoise=True)] * 2,
+    partial(shoot, slack=FIRM, keep=3, renoise=True),
+    settle,
     partial(explore, move=Search.probe),
     partial(explore, move=Search.sharpen),
 ]
