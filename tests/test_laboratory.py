@@ -36,13 +36,17 @@ def test_runs_of_three_samples_are_enough():
     assert_recovers(eqdisc.fit(observed(PREDATION, starts, np.array([0, 0.4, 0.8]))), PREDATION, 0.03)
 
 
-def test_states_may_be_sampled_at_different_times_and_across_a_long_gap():
+@pytest.mark.parametrize("seed", range(3))
+def test_states_may_be_sampled_at_different_times_and_across_a_long_gap(seed):
     t = np.linspace(0, 40, 300)
-    x = observed(PREDATION, [[4, 1]], t, 0.02).x[0].copy()
+    x = observed(PREDATION, [[4, 1]], t, 0.02, seed=seed).x[0].copy()
     x[::2, 0] = x[1::2, 1] = np.nan
     kept = (t < 12) | (t > 26)
 
-    assert_recovers(eqdisc.fit(eqdisc.Trajectories(t[kept], x[kept], ["x", "y"])), PREDATION, 0.03)
+    result = eqdisc.fit(eqdisc.Trajectories(t[kept], x[kept], ["x", "y"]))
+
+    assert_recovers(result, PREDATION, 0.03)
+    np.testing.assert_allclose(result.fitted[0], curves(PREDATION, [[4, 1]], t)[0, kept], rtol=0.03)
 
 
 @pytest.mark.parametrize("between", ["hold", "linear"])

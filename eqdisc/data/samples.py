@@ -11,6 +11,8 @@ from scipy.ndimage import median_filter
 from eqdisc.data.trajectories import Array, Trajectories
 
 _DECADES = 30.0  # the ratio of the longest usual step to the shortest
+_GAP, _BESIDE = 5, 8  # usual steps in a gap, and samples on either side of it
+_LOST = 2.0  # how far a state may move in a gap, in units of its variation
 _ABSURD = 200.0  # times the range of the other values
 
 
@@ -101,6 +103,21 @@ class Samples:
     def without(self, values: Array) -> Self:
         """The samples with the marked `values` (n, dim) missing."""
         return replace(self, y=np.where(values, np.nan, self.y))
+
+    def cut_at_gaps(self) -> Self:
+        """The samples with a new trajectory after each gap in which the states move too far to be interpolated."""
+        rows = np.flatnonzero(self.seen.any(axis=1))
+        first, axis = self.first.copy(), self.axis[rows]
+        steps, y = np.diff(axis), self.y[rows][:, self.measured] / self.scale[self.measured]
+        for i in 1 + np.flatnonzero(steps > _GAP * np.median(steps)):
+            sides = slice(i - _BESIDE, i), slice(i, i + _BESIDE)
+            if (
+                _BESIDE <= i <= len(rows) - _BESIDE
+                and not first[rows[i - _BESIDE] + 1 : rows[i + _BESIDE - 1] + 1].any()
+            ):
+                speeds = [(np.fmax.reduce(y[side]) - np.fmin.reduce(y[side])) / np.ptp(axis[side]) for side in sides]
+                first[rows[i]] = (np.array(speeds) * steps[i - 1] > _LOST).any()
+        return replace(self, first=first)
 
     def take(self, keep: Array, cuts: Array | None = None) -> Self:
         """The samples where `keep` is true, with a new trajectory starting at each of the `cuts` (a mask)."""

@@ -64,7 +64,8 @@ class Curve:
 
     def __init__(self, samples: Samples, values: Array):
         self._axis, self._pace, self._splines = samples.axis, np.r_[samples.pace, samples.pace[-1]], {}
-        self._dim = values.shape[1]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        self._dim, self._limits = values.shape[1], (1.3 * low - 0.3 * high, 1.3 * high - 0.3 * low)
         for k in np.flatnonzero(samples.measured):
             rows = ~np.isnan(values[:, k])
             axis, y = self._axis[rows], values[rows, k]
@@ -78,4 +79,5 @@ class Curve:
         out = np.full((len(position), self._dim), np.nan)
         for k, spline in self._splines.items():
             out[:, k] = spline(where, derivative) / self._pace[position.astype(int)] ** derivative
-        return out
+        # Across a long gap, a spline can swing far beyond the data.
+        return out if derivative else np.clip(out, *self._limits)

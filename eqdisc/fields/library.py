@@ -32,7 +32,7 @@ class Library:
     Terms that are not finite and varied on the data are left out.
 
     Attributes:
-        term_of, direction_of, sign_of: For each column.
+        term_of, direction_of, sign_of, tier_of, friction_of: For each column.
         form_of: For each column, a number that it shares with those that differ only in their starting constants.
         column_cost, term_cost: A model pays for each of its columns, and once for each of its terms.
     """
@@ -81,6 +81,7 @@ class Library:
         bare = np.array([term.expr[0] == "var" for term in self.terms])
         self.column_cost -= _DECAY_DISCOUNT * (bare[self.term_of] & ~foreign)
         self.column_cost += 2 * math.log(max(len(directions) / base.signature.dim, 1))
+        self.friction_of = np.array([term.friction for term in self.terms])[self.term_of] & ~foreign
         self.tier_of = np.array([term.tier for term in self.terms])[self.term_of]
         self.inner = np.array([len(term.constants) for term in self.terms])
 

@@ -25,6 +25,7 @@ class Term(NamedTuple):
     Attributes:
         scalable: Whether it is also tried times each variable.
         tier: 0 for monomials up to degree 2, 1 for other terms that have no constants, 2 for the rest.
+        friction: Whether it is a law of friction, which is expected to oppose the motion.
     """
 
     expr: Expr
@@ -32,6 +33,7 @@ class Term(NamedTuple):
     constants: tuple[tuple[Constant, float], ...] = ()
     scalable: bool = True
     tier: int = 2
+    friction: bool = False
 
 
 @dataclass(frozen=True)
@@ -224,12 +226,12 @@ def _log(v: Variable) -> Iterator[Term]:
 def _abs(v: Variable) -> Iterator[Term]:
     if not (v.is_amount or Variable("", -v.values).is_amount):
         yield Term(("abs", v.x), 7)
-        yield Term(mul(v.x, ("abs", v.x)), 4, scalable=False)
+        yield Term(mul(v.x, ("abs", v.x)), 4, scalable=False, friction=v.role == "rate")
 
 
 def _sign(v: Variable) -> Iterator[Term]:
     if not (v.is_amount or Variable("", -v.values).is_amount):
-        yield Term(("sign", v.x), 4)
+        yield Term(("sign", v.x), 4, friction=v.role == "rate")
 
 
 FAMILIES: dict[str, Callable[[Variable], Iterator[Term]]] = {
@@ -266,4 +268,4 @@ def functions(variables: Sequence[Variable], families: Sequence[str], tier: int 
             yield term._replace(cost=cost)
             for factor in variables if term.scalable else ():
                 if factor is not v or family in ("sin", "cos", "exp"):
-                    yield term._replace(expr=mul(factor.x, term.expr), cost=cost + _FACTOR_COST + which)
+                    yield term._replace(expr=mul(factor.x, term.expr), cost=cost + _FACTOR_COST + which, friction=False)

@@ -40,7 +40,7 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
     result = Result(
         source=source,
         data=task.data,
-        fitted=tuple(np.split(fit.x[problem.mesh.at_samples], np.flatnonzero(samples.first)[1:])),
+        fitted=tuple(np.split(fit.x[problem.mesh.at_samples], 1 + np.flatnonzero(np.diff(samples.run)))),
         noise=np.where(samples.measured, noise, np.nan),
         covariance=covariance,
         freedom=freedom,

@@ -53,15 +53,17 @@ def _forecast(evidence: Evidence) -> str:
     s, piece = evidence.samples, np.cumsum(evidence.samples.first)
     place = np.arange(len(s)) - np.flatnonzero(s.first)[piece - 1]
     starts = np.flatnonzero((place[:-1] % _HORIZON == 0) & ~s.first[1:])
-    gaps, span = [], "whole runs" if s.longest <= _HORIZON else f"{_HORIZON} samples at a time"
+    gaps, reach = [], 0
     for i in np.unique(starts[np.linspace(0, len(starts) - 1, _STRETCHES).astype(int)]):
         rows = i + np.flatnonzero(piece[i : i + _HORIZON] == piece[i])
-        x = follow(evidence.result, evidence.x[i], Course(s.t[rows], s.u[rows], s.hold, int(s.run[i])), _EFFORT).x
-        if not np.isfinite(x).all():
-            return f"Simulated over {span}, the model diverges or stalls."
-        gaps.append(np.where(evidence.fit.problem.noise.excess[rows] > 0, np.nan, (x - s.y[rows]) / s.scale))
-    error = np.sqrt(np.nanmean(np.vstack(gaps) ** 2))
-    return f"Simulated over {span}, the model misses by {rounded(100 * error, digits=2)}% of the variation (rms)."
+        run = follow(evidence.result, evidence.x[i], Course(s.t[rows], s.u[rows], s.hold, int(s.run[i])), _EFFORT)
+        reached = int(np.isfinite(run.x[:, 0]).sum())
+        if run.diverged_at is not None:
+            return f"Simulated from the data, the model diverges within {reached} samples."
+        gaps.append(np.where(evidence.fit.problem.noise.excess[rows] > 0, np.nan, (run.x - s.y[rows]) / s.scale))
+        reach = max(reach, reached)
+    span, error = "whole runs" if reach == s.longest else f"{reach} samples at a time", np.nanmean(np.vstack(gaps) ** 2)
+    return f"Simulated over {span}, the model misses by {rounded(100 * error**0.5, digits=2)}% of the variation (rms)."
 
 
 def _remedy(evidence: Evidence) -> str:

@@ -11,8 +11,10 @@ from scipy.integrate import LSODA, RK45
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
+from eqdisc.fields.network_field import NetworkField
 
 _RELATIVE, _ABSOLUTE = 1e-10, 1e-12  # tolerances; the second is a share of each state's scale
+_KINKED = 1e3  # times both, for a field with countless kinks, each of which they would have resolved
 _FAR, _HUGE = 10.0, 1e100  # times a state's size
 _BLOCK = 5_000  # steps between two looks at the solver's pace
 _MOST_STEPS, _MOST_STEPS_FAR, _PATIENCE = 5_000_000, 50_000, 150_000
@@ -91,7 +93,9 @@ class _Solver:
         self.elapsed, self.slopes = course.t - course.t[0], course.slopes
         self.size = np.maximum(size, np.abs(x0))
         self.size[self.size == 0] = 1.0
-        self.floor = _ABSOLUTE * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * self.size), self.size)
+        loose = _KINKED if isinstance(field, NetworkField) and field.activation == "relu" else 1.0
+        self.relative = loose * _RELATIVE
+        self.floor = loose * _ABSOLUTE * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * self.size), self.size)
         self.x = np.full((len(course.t), self.dim), np.nan)
         self.x[0] = x0
         self.point = field.signature.points(self.x[:1], course.u[0], run=course.run)
@@ -125,7 +129,7 @@ class _Solver:
             after = state + h * (RK45.B @ k[:6])
             k[6] = self.rates(now + h, after)
             # The estimate is of the fourth-order formula, and the step taken is of the fifth.
-            error = h * (np.abs(RK45.E @ k) / (self.floor + _RELATIVE * np.abs(after))).max() / 100
+            error = h * (np.abs(RK45.E @ k) / (self.floor + self.relative * np.abs(after))).max() / 100
             if not (error < 1e6 and (np.abs(after) < _HUGE * self.size).all()):
                 return False
             if error <= 1 and h >= end - now:
@@ -143,7 +147,7 @@ class _Solver:
     def multistep(self, first: int, last: int) -> bool:
         """Go from sample `first` to `last` by LSODA, which turns implicit when that pays. False if it stopped early."""
         elapsed, limit, done = self.elapsed, _HUGE * self.size, first + 1
-        lsoda = LSODA(self.rates, elapsed[first], self.x[first], elapsed[last], rtol=_RELATIVE, atol=self.floor)
+        lsoda = LSODA(self.rates, elapsed[first], self.x[first], elapsed[last], rtol=self.relative, atol=self.floor)
         while done <= last:
             before = lsoda.t
             lsoda.step()

@@ -12,7 +12,7 @@ from eqdisc.train.problem import Linearisation, Problem
 from eqdisc.train.subsets import Support
 
 _SMALL, _LARGE = 0.02, 3.0  # the usual range of a weight, in units of `Library.prior`
-_NEGATIVE_COST = 6.0
+_WRONG_SIGN = 6.0
 _NORMALISER = 2 * np.log(2 * np.log(2 * _LARGE / _SMALL) - 2) - np.log(2 * np.pi)
 
 
@@ -58,6 +58,7 @@ class Candidate:
         square = (field.weights / prior / _LARGE) ** 2
         blur = (np.linalg.inv(root)[: len(prior)] ** 2).sum(axis=1)
         unusual = np.sum(np.log(square + blur + (_SMALL / _LARGE) ** 2) + 2 * np.log1p(square) + _NORMALISER)
+        unusual += _WRONG_SIGN * np.sum(library.friction_of[list(self.support)] & (field.weights > 0))
         total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, a.shape[1])
         return float(total) if np.isfinite(total) else np.inf
 
@@ -68,7 +69,7 @@ class Candidate:
             return 0.0
         by_run = [field.values[[slot is c for slot in field.slots]] for c in field.constants if c.by_run]
         spread = sum(np.log1p(np.log(np.abs(values) + 1e-300).var()) * len(values) for values in by_run)
-        return float(_NEGATIVE_COST * (field.values < 0).sum() + spread)
+        return float(_WRONG_SIGN * (field.values < 0).sum() + spread)
 
     @cached_property
     def score(self) -> float:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqdisc.fields.base import Field
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
@@ -94,14 +95,18 @@ def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Cand
 def for_forecasts(task: Task, candidate: Candidate) -> Candidate:
     """The candidate as it is handed over: fitted to the longest horizon that it can follow."""
     problem, field, x = candidate.fit.problem, candidate.fit.field, candidate.fit.x
-    # A jump has no slope, so Gauss-Newton cannot see how it delays or hastens what follows.
-    soft = field.softened(candidate.fit.step.points[:, 0], _RAMP) if isinstance(field, SymbolicField) else field
+    soft = _soft(candidate.fit)
     fit = None if soft is field else refine(problem, soft, x)
     long = _from_its_starts(task, replace(candidate, fit=fit or candidate.fit))
     if not fit:
         return long
     field = field.with_parameters(long.fit.field.parameters)
     return replace(long, fit=Linearisation(long.fit.problem, field, long.fit.x, step=long.fit.step))
+
+
+def _soft(fit: Linearisation) -> Field:
+    """The field with ramps for its jumps. A jump has no slope, so Gauss-Newton cannot see how it shifts what follows."""
+    return fit.field.softened(fit.step.points[:, 0], _RAMP) if isinstance(fit.field, SymbolicField) else fit.field
 
 
 def _from_its_starts(task: Task, candidate: Candidate) -> Candidate:
@@ -143,6 +148,6 @@ def by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:
 
 def _forecasting(short: Candidate, reference: Linearisation) -> tuple[float, Candidate]:
     """The candidate, with its score raised for its residuals over the long horizon of the `reference`."""
-    long = refine(reference.problem, short.field, reference.x, steps=12, tolerance=0.01)
+    long = refine(reference.problem, _soft(short.fit), reference.x, steps=12, tolerance=0.01)
     growth = np.log(long.rss / reference.problem.rows + reference.problem.floor) if long else np.inf
     return short.score + _STRETCHES * growth, short

@@ -64,7 +64,7 @@ class Task:
     ):
         self.data, self.model, self.seed, self.weighted, self.stated = data, model, seed, weighted, stated
         self.signature = model.signature(data)
-        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs)
+        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs).cut_at_gaps()
         if (self.samples.h > 0).sum() < 3:
             raise InputError(
                 f"The data have {len(self.samples)} samples in {len(data)} run(s), which is too few to fit anything. "
@@ -129,12 +129,12 @@ class Task:
 
     def region(self, outline: Outline) -> Region:
         s = self.samples
-        rows = np.arange(len(s))
-        if len(s) > _REGION_POINTS:
+        rows = np.flatnonzero(s.seen.any(axis=1))
+        if len(rows) > _REGION_POINTS:
             extremes = [
                 f(np.nan_to_num(s.y, nan=fill), axis=0) for f, fill in ((np.argmin, np.inf), (np.argmax, -np.inf))
             ]
-            rows = np.union1d(np.random.default_rng(0).choice(len(s), _REGION_POINTS, replace=False), extremes)
+            rows = np.union1d(np.random.default_rng(0).choice(rows, _REGION_POINTS, replace=False), extremes)
         points = self.signature.points(self.states(outline, rows), s.u[rows], s.t[rows], s.run[rows])
         return Region(self.signature, points, self.states(outline, rows, 1), self.known_starts)
 
