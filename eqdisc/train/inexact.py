@@ -105,7 +105,7 @@ def for_forecasts(task: Task, candidate: Candidate) -> Candidate:
 
 
 def _soft(fit: Linearisation) -> Field:
-    """The field with ramps for its jumps. A jump has no slope, so Gauss-Newton cannot see how it shifts what follows."""
+    """The field with ramps for its jumps. A jump has no slope, so Gauss-Newton cannot see its later effect."""
     return fit.field.softened(fit.step.points[:, 0], _RAMP) if isinstance(fit.field, SymbolicField) else fit.field
 
 

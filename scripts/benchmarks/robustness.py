@@ -1,6 +1,6 @@
 """Recovery beyond the protocols: other kinds of noise, clean data, other units, heavy noise and large records.
 
-python scripts/benchmarks/robustness.py [noise] [limit] [units] [lorenz] [size]
+python scripts/benchmarks/robustness.py [noise] [limit] [units] [lorenz] [size] [lookalikes]
 """
 
 import resource
@@ -14,7 +14,7 @@ from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
 import eqdisc
-from odebench import LEVELS, TIMES, System, coefficients, symbols, systems
+from odebench import LEVELS, TIMES, System, coefficients, integrate, symbols, systems
 
 SEEDS = (0, 1, 2)
 LORENZ = ("10*x1 - 10*x0", "28*x0 - x0*x2 - x1", "x0*x1 - 8/3*x2")
@@ -114,8 +114,30 @@ def size():
         )
 
 
+def lookalikes():
+    """Records like the measured lynx and hare, and like the measured pendulum, with other constants."""
+    exact, t = 0, np.arange(21.0)
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        a, b, c, d = [0.55, 0.028, 0.8, 0.024] * rng.uniform(0.7, 1.4, 4)
+        system = System(0, "", (f"{a}*x0 - {b}*x0*x1", f"{d}*x0*x1 - {c}*x1"), (), 2)
+        x = integrate(system.truth, [c / d, a / b / 4], t, rtol=1e-9)
+        exact += system.recovers(fitted(t, x * rng.lognormal(0, 0.2, x.shape), None)[0])[0]
+    print(f"21 counts of predator and prey with 20% noise: the four true terms in {exact} of 40")
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        pull, drag, dry, lag = [40, 0.004, 0.15, 0.001] * rng.uniform(0.5, 2, 4)
+        rhs = ("x1", f"{pull}*sin(x0) - {drag}*x1*Abs(x1) - {dry}*tanh(50*x1)")
+        _, t, x = trajectory(rhs, [rng.uniform(1, 2), 0], 3000)
+        x[:, 1] += lag * np.gradient(x[:, 1], t) + lfilter([1], [1, -0.8], rng.normal(0, 0.003, len(t)))
+        x[:, 0] = np.round(x[:, 0] / 3e-4) * 3e-4
+        found = coefficients(eqdisc.fit(eqdisc.Trajectories(t, x), progress=False).equations.values())
+        error = found.get((1, sympy.sympify("sin(x0)")), 0) / pull - 1
+        print(f"a pendulum with lagging, filtered sensors: {len(found)} terms, sin(angle) off by {error:.2%}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (noise, limit, units, lorenz, size)}
+    parts = {part.__name__: part for part in (noise, limit, units, lorenz, size, lookalikes)}
     fitted(TIMES, systems("B")[0].curves, 3)  # compiling is not timed
     for name in sys.argv[1:] or parts:
         parts[name]()
