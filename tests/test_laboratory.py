@@ -136,3 +136,10 @@ def test_forbidden_terms_and_signs_are_respected_even_against_the_data():
 def test_knowledge_that_cannot_hold_is_refused_by_name(model, message):
     with pytest.raises(eqdisc.InputError, match=message):
         eqdisc.fit(observed(PREDATION, [[4, 1]], T), model())
+
+
+def test_a_linear_model_refuses_a_column_that_is_there_twice():
+    x = observed({"x": "-x/2"}, [[3]], T).x[0]
+
+    with pytest.raises(eqdisc.InputError, match="x and y hold the same values"):
+        eqdisc.fit(eqdisc.Trajectories(T, np.c_[x, x], ["x", "y"]), eqdisc.Linear())

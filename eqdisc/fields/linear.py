@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from eqdisc.data.trajectories import Array, Trajectories
+from eqdisc.errors import InputError
 from eqdisc.fields import knowledge, options
 from eqdisc.fields.base import Field, Model, Region, Signature
 from eqdisc.fields.expression import ONE, var
@@ -51,6 +53,12 @@ class Linear(Model):
 
     def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:
         signature = region.signature
+        for (j, first), (k, second) in combinations(enumerate(signature.variables[:-1]), 2):
+            if region.points[:, j].any() and np.array_equal(region.points[:, j], region.points[:, k]):
+                raise InputError(
+                    f"{first} and {second} hold the same values, so a linear model cannot tell their effects apart. "
+                    "Leave one of them out."
+                )
         terms = [*map(var, signature.variables[:-1]), *[ONE] * self.constant]
         free = [
             Part(term, axis) for axis in knowledge.directions(signature, np.zeros((0, signature.dim))) for term in terms
