@@ -142,6 +142,13 @@ def _cos(v: Variable) -> Iterator[Term]:
         yield Term(("cos", v.x), 3 + v.angle_cost)
 
 
+def _polar(v: Variable) -> Iterator[Term]:
+    """How a fixed push turns an angle, in polar coordinates or in amplitude and phase."""
+    for radius in (o for o in v.others if v.is_angle and o.is_positive):
+        for function in ("sin", "cos"):
+            yield Term(div((function, v.x), radius.x), 7 + v.angle_cost, scalable=False)
+
+
 def _difference(v: Variable) -> Iterator[Term]:
     for other in (o for o in v.others if v.name < o.name and "rate" not in (v.role, o.role)):
         gap = Variable("", v.values - other.values)
@@ -237,6 +244,7 @@ def _sign(v: Variable) -> Iterator[Term]:
 FAMILIES: dict[str, Callable[[Variable], Iterator[Term]]] = {
     "sin": _sin,
     "cos": _cos,
+    "polar": _polar,
     "difference": _difference,
     "wave": _wave,
     "saturation": _saturation,

@@ -19,7 +19,7 @@ from eqdisc.train.candidate import Candidate
 from eqdisc.train.search import Search
 
 # In −2 log odds. Any model has neighbours with one more term of no effect, which count only if they are very close.
-_CLOSE, _VERY_CLOSE = 10.0, 3.0
+_CLOSE, _VERY_CLOSE = 10.0, 4.0
 _MATERIAL = 0.1  # the share by which a rate must differ, around the data, for a term to have an effect
 _SAME = 0.01  # and for other terms to be more than another way to write the same, like sin(t + c) for cos(t)
 _MOST_SHOWN = 3
