@@ -143,3 +143,8 @@ def test_a_linear_model_refuses_a_column_that_is_there_twice():
 
     with pytest.raises(eqdisc.InputError, match="x and y hold the same values"):
         eqdisc.fit(eqdisc.Trajectories(T, np.c_[x, x], ["x", "y"]), eqdisc.Linear())
+
+
+def test_runs_of_one_sample_are_too_few():
+    with pytest.raises(eqdisc.InputError, match="too few"):
+        eqdisc.fit(eqdisc.Trajectories([[0.0], [0.0]], [[[1.0]], [[2.0]]]))

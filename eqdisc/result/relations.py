@@ -58,7 +58,7 @@ def _flat(z: Array, unit: Array, names: Sequence[str], tolerance: float, *, cent
     findings = []
     for normal in np.linalg.solve(normals[:, leading], normals)[:_MOST_NAMED]:
         sizes = np.abs(normal) * (left.std(axis=0) + 1)
-        normal[sizes < max(0.02 * sizes.max(), np.sqrt(tolerance) * np.linalg.norm(normal) / 2)] = 0.0
+        normal[sizes < np.clip(np.sqrt(tolerance) * np.linalg.norm(normal) / 2, 0.02 * sizes.max(), sizes.max())] = 0.0
         first = np.flatnonzero(normal)[0]
         level, blur = np.mean(z @ normal), np.linalg.norm(normal)
         weights, factor = normal / unit * unit[first] / normal[first], unit[first] / normal[first]

@@ -64,12 +64,13 @@ class Task:
     ):
         self.data, self.model, self.seed, self.weighted, self.stated = data, model, seed, weighted, stated
         self.signature = model.signature(data)
-        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs).cut_at_gaps()
+        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs)
         if (self.samples.h > 0).sum() < 3:
             raise InputError(
                 f"The data have {len(self.samples)} samples in {len(data)} run(s), which is too few to fit anything. "
                 "Give at least 4 samples in a run, or more runs."
             )
+        self.samples = samples or self.samples.cut_at_gaps()
         self.known_starts = self._known_starts()
         opens = self.samples.t == np.array([t[0] for t in data.t])[self.samples.run]
         self.pinned = np.where(opens[:, None], self.known_starts[self.samples.run], np.nan)
