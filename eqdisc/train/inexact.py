@@ -14,7 +14,7 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
-from eqdisc.train.problem import Linearisation, Problem
+from eqdisc.train.problem import DivergedError, Linearisation, Problem
 from eqdisc.train.refitting import FIRM, INEXACT, LOOSE, MIDDLE, refit, renoised
 from eqdisc.train.screen import Screen
 from eqdisc.train.search import Search
@@ -37,7 +37,10 @@ def judge(task: Task, fit: Linearisation, *, structured: bool = False) -> Linear
     if structured or residuals.is_structured(fit):
         redundancy = max(min(problem.length / INEXACT, problem.rows / (_PER_CONSTANT * fit.a.shape[1] + 1)), 1.01)
         problem = replace(problem, redundancy=redundancy)
-    return Linearisation(problem, fit.field, fit.x, free=fit.free)
+    try:
+        return Linearisation(problem, fit.field, fit.x, free=fit.free)
+    except DivergedError:
+        return fit.counting(problem.redundancy)
 
 
 def loosened(task: Task, candidate: Candidate) -> Candidate:

@@ -13,6 +13,7 @@ import numpy as np
 
 from eqdisc.data.noise import PRECISION, Noise
 from eqdisc.data.trajectories import Array
+from eqdisc.errors import FitError
 from eqdisc.fields.base import Field
 from eqdisc.solve import collocation
 from eqdisc.train.filter import Filter
@@ -22,8 +23,11 @@ _WHITE_SHARE = 1e-3  # of a noise with memory; it keeps the filter well posed
 _MOST_NODES = 1_000_000  # times the number of states: refinement stops here
 
 
-class DivergedError(ArithmeticError):
+class DivergedError(FitError):
     """The field cannot be linearised here: it is not finite, or its steps are wild."""
+
+    def __init__(self, message: str = "The model is not finite on the data. Try a simpler one, or give bounds."):
+        super().__init__(message)
 
 
 @dataclass(frozen=True)
