@@ -87,6 +87,12 @@ class Samples:
         return np.r_[0, np.cumsum(np.where(self.first[1:], 1e3, self.h / self.pace))]
 
     @cached_property
+    def place(self) -> Array:
+        """Each sample's index within its trajectory, (n,)."""
+        index = np.arange(len(self))
+        return index - np.maximum.accumulate(np.where(self.first, index, 0))
+
+    @cached_property
     def longest(self) -> int:
         """The most samples in one trajectory."""
         return int(np.diff(np.flatnonzero(np.r_[self.first, True])).max())

@@ -38,6 +38,10 @@ class Row(NamedTuple):
     run: str
 
 
+def standard_errors(covariance: Array) -> Array:
+    return np.sqrt(np.abs(covariance.diagonal()))
+
+
 def multiplier(freedom: float) -> float:
     """Standard errors in half a 95% interval."""
     return float(stdtrit(max(freedom, 1), 0.975))
@@ -52,7 +56,7 @@ def rows(field: Field, covariance: Array, freedom: float, options: Sequence["Opt
     if not isinstance(field, SymbolicField):
         return []
     states, runs = field.signature.states, field.signature.runs
-    errors, width = np.sqrt(np.abs(covariance.diagonal())), multiplier(freedom)
+    errors, width = standard_errors(covariance), multiplier(freedom)
     scores = np.array([option.score for option in options])
     odds = np.exp((scores.min(initial=0) - scores) / 2)
     found: list[Row] = []

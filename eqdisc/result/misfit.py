@@ -51,8 +51,7 @@ def _where(evidence: Evidence, k: int) -> str:
 def _forecast(evidence: Evidence) -> str:
     """The error of real simulations, over a few stretches that are spread through the data."""
     s, piece = evidence.samples, np.cumsum(evidence.samples.first)
-    place = np.arange(len(s)) - np.flatnonzero(s.first)[piece - 1]
-    starts = np.flatnonzero((place[:-1] % _HORIZON == 0) & ~s.first[1:])
+    starts = np.flatnonzero((s.place[:-1] % _HORIZON == 0) & ~s.first[1:])
     gaps, reach = [], 0
     for i in np.unique(starts[np.linspace(0, len(starts) - 1, _STRETCHES).astype(int)]):
         rows = i + np.flatnonzero(piece[i : i + _HORIZON] == piece[i])

@@ -10,6 +10,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
 from eqdisc.fields.options import check_whole
+from eqdisc.result.constants import standard_errors
 from eqdisc.solve import collocation
 from eqdisc.solve.rollout import compiled_rates, roll_out
 from eqdisc.solve.sensitivity import accumulated
@@ -71,7 +72,7 @@ class _Trials:
         self.fields: list[Field] = [self.field, *(o.source for o in result.options if 0 != o.score < _RIVAL)]
         if len(result.covariance) == len(self.field.parameters):
             prior = np.abs(np.concatenate([field.parameters for field in self.fields]))
-            prior[: len(result.covariance)] += np.sqrt(np.abs(result.covariance.diagonal()))
+            prior[: len(result.covariance)] += standard_errors(result.covariance)
         else:  # a network's weights are standardised
             prior = np.full(len(self.field.parameters), 0.3)
         mixing = np.random.default_rng(0).standard_normal((len(prior), _DIRECTIONS)) / np.sqrt(_DIRECTIONS)

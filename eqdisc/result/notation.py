@@ -12,6 +12,7 @@ import numpy as np
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.expression import ONE, Expr, mul, substitute, summands
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result.constants import standard_errors
 from eqdisc.result.digits import rounded
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
@@ -115,7 +116,7 @@ class Written(NamedTuple):
 def written(field: SymbolicField, notation: Notation, covariance: Array | None = None) -> list[Written]:
     """The field's equations, each fitted number with the digits that the `covariance` supports, or else with three."""
     signature = field.signature
-    errors = np.full(len(field.parameters), np.nan) if covariance is None else np.sqrt(np.abs(covariance.diagonal()))
+    errors = np.full(len(field.parameters), np.nan) if covariance is None else standard_errors(covariance)
     values = {
         constant.name: _fitted(value, error)
         for constant, value, error in zip(field.slots, field.values, errors[len(field.free) :], strict=True)

@@ -10,7 +10,7 @@ from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.parser import unparse
 from eqdisc.fields.symbolic import SymbolicField
-from eqdisc.result.constants import form, multiplier
+from eqdisc.result.constants import form, multiplier, standard_errors
 from eqdisc.result.digits import rounded
 from eqdisc.result.evidence import Evidence
 from eqdisc.result.notation import TEXT, written
@@ -34,12 +34,12 @@ def rivals(evidence: Evidence) -> list[Finding]:
     if not isinstance(chosen, SymbolicField):
         return []
     ours, z = _forms(chosen), _around(evidence)
+    rates = chosen.rates(z)
     findings: dict[frozenset, Finding] = {}
     for option in evidence.result.options:
         theirs = _forms(option.source)
         if option.score >= _CLOSE or theirs == ours or theirs in findings:
             continue
-        rates = chosen.rates(z)
         gaps = np.nan_to_num(option.source.rates(z) - rates, posinf=0, neginf=0)
         effect = np.nanmax(np.sum(gaps**2, axis=0) / np.nansum(rates**2, axis=0), initial=0)
         if option.score > _VERY_CLOSE and np.sqrt(effect) < (_MATERIAL if theirs > ours else _SAME):
@@ -101,7 +101,7 @@ def _listed(names: Iterable[str], values: Iterable[float]) -> str:
 
 def twins(evidence: Evidence) -> list[Finding]:
     """Other constants for the user's formula, far outside the intervals, that fit as well."""
-    field, errors = evidence.result.source, np.sqrt(np.abs(evidence.result.covariance.diagonal()))
+    field, errors = evidence.result.source, standard_errors(evidence.result.covariance)
     for twin in evidence.twins:
         far = np.flatnonzero(np.abs(twin.parameters - field.parameters) > _APART * errors)
         if isinstance(field, SymbolicField) and len(far):
@@ -116,7 +116,7 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
     field = evidence.result.source
     if not isinstance(field, SymbolicField):
         return []
-    errors = np.sqrt(np.abs(evidence.result.covariance.diagonal()))
+    errors = standard_errors(evidence.result.covariance)
     sizes = np.abs(field.parameters)
     if isinstance(field, LinearField):  # an entry may well be 0, so it is held to the size of its equation
         sizes = _peers(evidence, field)

@@ -17,7 +17,7 @@ from eqdisc.fields.base import Field
 from eqdisc.fields.network_field import NetworkField
 from eqdisc.fields.options import check_among, check_mapping
 from eqdisc.fields.symbolic import SymbolicField
-from eqdisc.result.constants import multiplier
+from eqdisc.result.constants import multiplier, standard_errors
 from eqdisc.solve.sensitivity import deviations
 from eqdisc.solve.simulate import Course, Solution, solve
 
@@ -93,7 +93,7 @@ def half_band(result: "Result", course: Course, solution: Solution) -> Array:
     """Half the width of the 95% band around a solution, (time, dim)."""
     if len(result.covariance) != len(result.source.parameters):
         return np.full_like(solution.x, np.nan)
-    errors = np.sqrt(np.abs(result.covariance.diagonal())) + 1e-150
+    errors = standard_errors(result.covariance) + 1e-150
     with np.errstate(all="ignore"):
         variances, axes = np.linalg.eigh(np.nan_to_num(result.covariance / errors / errors[:, None]))
         root = errors[:, None] * axes * np.sqrt(np.abs(variances))

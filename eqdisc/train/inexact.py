@@ -14,8 +14,8 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
-from eqdisc.train.problem import DivergedError, Linearisation, Problem
-from eqdisc.train.refitting import FIRM, INEXACT, LOOSE, MIDDLE, refit, renoised
+from eqdisc.train.problem import DivergedError, Linearisation
+from eqdisc.train.refitting import FIRM, INEXACT, LOOSE, MIDDLE, is_short, refit, renoised
 from eqdisc.train.screen import Screen
 from eqdisc.train.search import Search
 from eqdisc.train.subsets import Support
@@ -57,7 +57,7 @@ def loosened(task: Task, candidate: Candidate) -> Candidate:
             best = Search(best).climb() if best.library else best
         return best
 
-    if candidate.fit.problem.length <= INEXACT:
+    if is_short(candidate):
         return min(at(MIDDLE), at(LOOSE / 2), key=lambda best: best.score)
     if not candidate.library:
         return at(FIRM)
@@ -76,23 +76,19 @@ def lengthened(task: Task, candidate: Candidate, *, whole: bool = False) -> Cand
     Args:
         whole: Whether to go on to whole runs, however long they are.
     """
-
-    def resized(fit: Linearisation) -> Problem:
-        # These residuals are the model's misses. A variance that grew with the state would excuse them.
-        return residuals.renoised(fit, shaped=False) if task.weighted else fit.problem
-
-    short = candidate.fit.problem.length <= INEXACT
-    limit = np.inf if short else np.maximum(0.25, 2 * residuals.unexplained(candidate.fit))
+    limit = np.inf if is_short(candidate) else np.maximum(0.25, 2 * residuals.unexplained(candidate.fit))
     horizon = max(candidate.fit.problem.length / _STRETCHES, _LEAST_HORIZON)
     longest = candidate.fit.problem.mesh.samples.longest
     least = 1 / horizon if task.weighted and horizon < longest and not whole else 0.03 / longest
     while candidate.fit.problem.slack > least:
-        problem = replace(resized(candidate.fit), slack=max(candidate.fit.problem.slack / 5, least))
+        # These residuals are the model's misses. A variance that grew with the state would excuse them.
+        problem = renoised(task, candidate.fit, shaped=False)
+        problem = replace(problem, slack=max(problem.slack / 5, least))
         longer = refit(task, candidate, problem, tolerance=0.01, steps=25)
         if longer is candidate or (residuals.unexplained(longer.fit) > limit).any():
             break
         candidate = longer
-    return refit(task, candidate, resized(candidate.fit), tolerance=1e-3, steps=25)
+    return refit(task, candidate, renoised(task, candidate.fit, shaped=False), tolerance=1e-3, steps=25)
 
 
 def for_forecasts(task: Task, candidate: Candidate) -> Candidate:
@@ -122,7 +118,7 @@ def _from_its_starts(task: Task, candidate: Candidate) -> Candidate:
     x = candidate.fit.x[mesh.at_samples]
     shifts = (free.fit.x[free.fit.problem.mesh.at_samples] - x) ** 2
     drifts = (shifts[mesh.samples.first].mean(axis=0) > _FAR**2 * shifts.mean(axis=0)).any()
-    if not (task.weighted and (drifts or candidate.fit.problem.length <= INEXACT)):
+    if not (task.weighted and (drifts or is_short(candidate))):
         return free
     problem = replace(candidate.fit.problem, pinned=np.where(mesh.samples.first[:, None], x, np.nan))
     fixed = lengthened(task, refit(task, candidate, problem), whole=True)

@@ -68,8 +68,13 @@ def refit(
     return replace(candidate, fit=fit) if fit else candidate
 
 
-def renoised(task: Task, fit: Linearisation) -> Problem:
-    return residuals.renoised(fit) if task.weighted else fit.problem
+def renoised(task: Task, fit: Linearisation, *, shaped: bool = True) -> Problem:
+    return residuals.renoised(fit, shaped=shaped) if task.weighted else fit.problem
+
+
+def is_short(candidate: Candidate) -> bool:
+    """Whether the record is too short to be thinned to independent residuals."""
+    return candidate.fit.problem.length <= INEXACT
 
 
 def doubted(candidate: Candidate) -> Candidate:

@@ -97,7 +97,7 @@ def with_memory(fit: Linearisation) -> Problem:
     return replace(problem, noise=replace(problem.noise, memory=memory))
 
 
-def held_out(fit: Linearisation, folds: int = 5) -> tuple[float, float]:
+def held_out(fit: Linearisation, folds: int) -> tuple[float, float]:
     """The rms error on stretches that the parameters were not fitted to, and the rms error of the fit itself.
 
     Each stretch is forecast with the parameters that the others give, to first order. Both are in noise units.

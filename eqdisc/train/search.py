@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from eqdisc.fields.library import Library
+from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.solve import collocation
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
@@ -132,9 +133,10 @@ class Search:
             if support in self.tried:
                 continue
 
-            def hopeless(fit: Linearisation, promised: float, support: Support = support) -> bool:
-                cost = self.library.cost(support)
-                converging = promised < _CONVERGING * fit.rss and len(fit.field.parameters) > len(support)
+            def hopeless(fit: Linearisation, promised: float, cost: float = self.library.cost(support)) -> bool:
+                converging = (
+                    promised < _CONVERGING * fit.rss and isinstance(fit.field, SymbolicField) and bool(fit.field.slots)
+                )
                 behind = fit.deviance(0.8 * promised) + cost + 2 * fit.a.shape[1] - self.best.score
                 return behind > MARGIN and not converging
 

@@ -18,13 +18,13 @@ from eqdisc.train.polish import polish
 from eqdisc.train.recipe import Alternative, Snapshot
 from eqdisc.train.refitting import (
     FIRM,
-    INEXACT,
     MESH_TOLERANCE,
     MIDDLE,
     Progress,
     climb,
     doubted,
     is_open_ended,
+    is_short,
     ranked,
     refit,
     renoised,
@@ -123,7 +123,7 @@ def weigh(task: Task, progress: Progress) -> Progress:
     best = other = progress.best
     if not residuals.is_structured(best.fit):
         return progress
-    for _ in range(3 * (task.weighted and best.fit.problem.length > INEXACT)):
+    for _ in range(3 * (task.weighted and not is_short(best))):
         problem = residuals.with_memory(other.fit)
         if problem.noise.memory.max() > _LONGEST_MEMORY:
             other = best
@@ -148,7 +148,7 @@ def choose(task: Task, progress: Progress) -> Progress:
     search.climb(leaders=6)
     search.survey(task.model.size)
     # The score of a short record is its whole likelihood, forecasts included.
-    whole = exact or best.fit.problem.length <= INEXACT
+    whole = exact or is_short(best)
     fits = [(c.score, c) for c in search.fits()] if whole else by_forecast(task, search)
     sizes = [len(c.support) for _, c in fits]
     if task.model.size not in (None, *sizes):

@@ -169,7 +169,7 @@ class Task:
         stride = (
             1 if samples.u.size else int(np.clip(0.05 / pace, 1, max(min(n // _EXCERPT, samples.longest // 50), 1)))
         )
-        place = np.arange(n) - np.maximum.accumulate(np.where(samples.first, np.arange(n), 0))
+        place = samples.place
         cuts = place % (_STRETCH * stride) == 0
         stretch, share = np.cumsum(cuts) - 1, min(_EXCERPT * stride / n, 1)
         keep = (np.floor(stretch * share) > np.floor((stretch - 1) * share)) & (place % stride == 0)

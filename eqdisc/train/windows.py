@@ -87,10 +87,8 @@ class Windows:
 
 def even_cuts(samples: Samples, length: int) -> Array:
     """Whether a window starts at each sample, if each run is cut into equal ones of at most `length` samples."""
-    first = np.flatnonzero(samples.first)
-    lengths = np.diff(np.r_[first, len(samples)])
-    place = np.arange(lengths.sum()) - np.repeat(first, lengths)
-    window = place * np.repeat(-(-lengths // length), lengths) // np.repeat(lengths, lengths)
+    lengths = np.diff(np.flatnonzero(np.r_[samples.first, True]))
+    window = samples.place * np.repeat(-(-lengths // length), lengths) // np.repeat(lengths, lengths)
     return samples.first | (np.diff(window, prepend=0) > 0)
 
 

@@ -31,8 +31,7 @@ def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
     if size >= len(samples):
         return task.problem(outline, Mesh.even(samples), scale, MIDDLE)
     problem, x = task.problem(outline, Mesh(samples, np.ones(len(samples) - 1, dtype=int)), scale, MIDDLE)
-    place = np.arange(len(samples)) - np.maximum.accumulate(np.where(samples.first, np.arange(len(samples)), 0))
-    stretch = np.cumsum(place % _STRETCH == 0) - 1
+    stretch = np.cumsum(samples.place % _STRETCH == 0) - 1
     order = np.random.default_rng(task.seed).permutation(stretch[-1] + 1)
     keep = np.isin(stretch, order[: np.searchsorted(np.cumsum(np.bincount(stretch)[order]), size) + 1])
     mesh = Mesh.even(samples.take(keep, np.diff(keep, prepend=False)))

@@ -24,6 +24,7 @@ from eqdisc.train.network.wide import improved
 from eqdisc.train.polish import first_norm, polish
 from eqdisc.train.problem import Linearisation
 from eqdisc.train.recipe import Snapshot
+from eqdisc.train.refitting import renoised
 from eqdisc.train.task import Task
 
 _LOOSE, _MIDDLE, _FIRM = 3.0, 0.3, 0.01  # slacks
@@ -165,7 +166,7 @@ class Rounds:
     def _renoised(self, growth: Growth) -> Stretched:
         """With the nodes, the noise and the mesh that suit the field as it now is."""
         fit = fitted(*growth.snapshot).settled()
-        problem, x = refined(residuals.renoised(fit) if self.task.weighted else fit.problem, fit.field, fit.x)
+        problem, x = refined(renoised(self.task, fit), fit.field, fit.x)
         return fitted(problem, fit.field, x)
 
     def _retuned(self, growth: Growth) -> Posterior:
