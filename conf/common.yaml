@@ -17,8 +17,9 @@ data:
   files: []
   states: null
   inputs: null
-  between: hold
+  between: auto
   time: null
+  step: null
   run: null
   ignore: null
   separator: null
@@ -26,6 +27,8 @@ data:
   sheet: null
   day_first: null
   time_unit: null
+  time_format: null
+  timezone: null
 
 # For Lightning's Trainer. Add any other of its options with a plus: +trainer.max_time=00:01:00:00
 trainer:

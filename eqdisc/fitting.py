@@ -22,7 +22,7 @@ from eqdisc.report.progress import ProgressBar
 from eqdisc.result.assemble import assemble
 from eqdisc.result.result import Result
 from eqdisc.result.storage import files, plain
-from eqdisc.train.module import Checkpoints, train
+from eqdisc.train.module import Checkpoints, Fitter, train
 from eqdisc.train.recipe import Recipe
 from eqdisc.train.schedule import Shooting
 from eqdisc.train.task import Stated, Task
@@ -48,6 +48,7 @@ def fit(
     trainer: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
+    attachments: Mapping[str, str] | None = None,
 ) -> Result:
     """Find the differential equation behind `data`.
 
@@ -65,6 +66,7 @@ def fit(
         trainer: Options for Lightning's `Trainer`, such as `accelerator` and `devices`.
         callbacks: Lightning callbacks.
         progress: Whether a long fit shows a bar, in a terminal or a notebook.
+        attachments: Texts to save in `out` together with the result, by file name.
     """
     model, training = Sindy() if model is None else model, Shooting() if training is None else training
     for name, value, kind, example in (
@@ -86,15 +88,15 @@ def fit(
         **vars(stated),
     }
 
-    def trained(checkpoints: Checkpoints | None, *more: Callback) -> Result:
+    def trained(checkpoints: Checkpoints | None, *more: Callback) -> tuple[Result, Fitter]:
         run, bar = training.begin(task), [ProgressBar()] if progress else []
-        train(run, checkpoints=checkpoints, callbacks=[*callbacks, *more, *bar], options=trainer or {})
-        return assemble(task, run.outcome(), region, settings)
+        fitter = train(run, checkpoints=checkpoints, callbacks=[*callbacks, *more, *bar], options=trainer or {})
+        return assemble(task, run.outcome(), region, settings), fitter
 
     # Trial fields overflow as a matter of course, and each is checked.
     with np.errstate(all="ignore"), _threads(model, training):
         if out is None:
-            return trained(None)
+            return trained(None)[0]
 
         from eqdisc.report.board import Board
         from eqdisc.report.page import page
@@ -102,11 +104,11 @@ def fit(
         folder = Path(out)
         checkpoints = Checkpoints(folder, _identity(data, settings))
         board = Board(folder, plain(settings), truth=truth, region=region)
-        with claimed(folder, ARRAYS, METRICS, REPORT) if leads() else nullcontext(), closing(board):
-            result = trained(checkpoints, board)
-            if leads():
-                metrics = json.dumps(plain(board.finish(result)), indent=1)
-                texts = {METRICS: metrics, REPORT: page(result)}
+        leader, texts = leads(trainer or {}), dict(attachments or {})
+        with claimed(folder, ARRAYS, METRICS, REPORT, *texts) if leader else nullcontext(), closing(board):
+            result, fitter = trained(checkpoints, board)
+            if leader:
+                texts |= {METRICS: json.dumps(plain(board.finish(result, fitter)), indent=1), REPORT: page(result)}
                 write_whole(
                     folder, {name: text.encode(errors="replace") for name, text in texts.items()} | files(result)
                 )

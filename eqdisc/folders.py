@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from eqdisc.errors import InputError
 
@@ -12,9 +13,21 @@ SUMMARY, ARRAYS = "result.json", "weights.npz"
 REPORT, METRICS, CHECKPOINT = "report.html", "metrics.json", "checkpoint.ckpt"
 
 
-def leads() -> bool:
-    """Whether this is the process that writes. Lightning and torchrun number the others of a distributed fit."""
-    return all(os.environ.get(name, "0") == "0" for name in ("LOCAL_RANK", "NODE_RANK", "RANK"))
+def is_one_process(trainer: Mapping[str, Any]) -> bool:
+    """Whether Lightning's Trainer runs in a single process under these options."""
+    devices = trainer.get("devices", 1)
+    if devices in ("auto", -1, "-1") and trainer.get("accelerator", "cpu") != "cpu":
+        import torch
+
+        devices = max(torch.cuda.device_count(), 1)
+    count = len(devices) if isinstance(devices, list | tuple) else devices
+    return count in (1, "1", "auto") and trainer.get("num_nodes", 1) == 1
+
+
+def leads(trainer: Mapping[str, Any]) -> bool:
+    """Whether this is the process that writes. Lightning, torchrun and srun number the others of a distributed fit."""
+    ranks = ("LOCAL_RANK", "NODE_RANK", "RANK", "SLURM_PROCID")
+    return is_one_process(trainer) or all(os.environ.get(name, "0") == "0" for name in ranks)
 
 
 def is_finished(folder: Path) -> bool:

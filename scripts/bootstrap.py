@@ -5,6 +5,9 @@ python scripts/bootstrap.py test [pytest's arguments]
 """
 
 import argparse
+import hashlib
+import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -20,6 +23,24 @@ TASKS = {
 }
 
 
+def install(python, package):
+    """Install `package` unless that was done for the same requirements."""
+    wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")) + bytes(ROOT)
+    done = ENVIRONMENT / f"installed-{hashlib.sha256(wanted + package.encode()).hexdigest()[:16]}"
+    if done.exists():
+        return 0
+    print(
+        f"Installing into {ENVIRONMENT}. PyTorch is a large download: several GB where its build includes CUDA.",
+        flush=True,
+    )
+    if subprocess.run([python, "-c", "import pip"], capture_output=True).returncode:
+        subprocess.call([python, "-m", "ensurepip"])
+    arguments = ["-m", "pip", "install", "--constraint", "constraints.txt", "--editable", package]
+    if not (status := subprocess.call([python, *arguments], cwd=ROOT)):
+        done.touch()
+    return status
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=TASKS)
@@ -27,13 +48,11 @@ def main():
     chosen = parser.parse_args()
     package, command = TASKS[chosen.task]
 
-    venv.create(ENVIRONMENT, with_pip=True)
-    python = Path(sysconfig.get_path("scripts", "venv", {"base": ENVIRONMENT})) / "python"
-    print(f"Installing into {ENVIRONMENT}. The first time takes a few minutes.", flush=True)
-    install = ["-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", package]
-    for arguments in (install, [*command, *chosen.arguments]):
-        if status := subprocess.call([python, *arguments], cwd=ROOT):
-            sys.exit(status)
+    scripts = sysconfig.get_path("scripts", "venv", {"base": ENVIRONMENT})
+    if not shutil.which("python", path=scripts):
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    python = shutil.which("python", path=scripts)
+    sys.exit(install(python, package) or subprocess.call([python, *command, *chosen.arguments], cwd=ROOT))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ def handmade(equations, constants=None, *, errors=None, inputs=(), between="hold
     defaults = {
         "source": source,
         "data": Trajectories(t, x, states, inputs=u, between=between, labels=runs, time_name=time),
+        "flags": np.zeros((len(runs) * len(t), len(states)), dtype=np.int8),
         "fitted": tuple(x),
         "noise": np.full(len(states), 0.01),
         "covariance": np.diag(np.square(np.full(len(source.parameters), 1e-3) if errors is None else errors)),

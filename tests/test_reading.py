@@ -165,7 +165,7 @@ def test_several_files_are_matched_by_name_and_share_a_clock(text):
         (["2024-01-01 23:59:59.999999999", "2024-01-02 00:00:00.000000001"], {}, 2e-9, "s"),
         (["11:55 AM", "12:05 PM"], {}, 10, "min"),
         (["23:59:50", "00:00:20"], {}, 30, "s"),
-        (["0:30", "26:30"], {}, 26 / 24, "day"),
+        (["0:30", "26:30"], {"time_format": "hh:mm"}, 26 / 24, "day"),
         (["0:59.5", "1:01"], {}, 1.5, "s"),
         (["1700000000.000001", "1700000000.000003"], {}, 2e-6, "s"),
         (["1700000000000000001", "1700000000000000004"], {}, 3, "ns"),
@@ -372,8 +372,8 @@ def test_a_mat_file_on_which_scipy_crashes_is_refused(tmp_path):
 
 
 def test_a_bare_matrix_in_an_npy_file_has_its_rising_column_as_time(tmp_path):
-    np.save(tmp_path / "a.npy", [[0, 3], [1, 1], [3, 2]])
+    np.save(tmp_path / "a.npy", [[0, 3], [1, 1], [2, 2]])
 
     data = read(tmp_path / "a.npy")
 
-    assert (lists(data.t), lists(data.x)) == ([[0, 1, 3]], [[[3], [1], [2]]])
+    assert (lists(data.t), lists(data.x)) == ([[0, 1, 2]], [[[3], [1], [2]]])

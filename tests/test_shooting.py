@@ -68,7 +68,7 @@ def test_the_filter_is_generalised_least_squares():
     design = response[:, dim:] @ (columns * ~first[1:, None, None]).reshape(-1, 3)
     covariance = response @ block_diag(*process) @ response.T + np.diag(variance.ravel()[seen])
 
-    kalman = Filter(transition, process, variance, first, seen.sum())
+    kalman = Filter(transition, process, variance, first)
 
     np.testing.assert_allclose(kalman.whiten(columns), np.linalg.solve(np.linalg.cholesky(covariance), design))
     assert 2 * np.log(kalman.spread).sum() == pytest.approx(np.linalg.slogdet(covariance)[1])

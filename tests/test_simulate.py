@@ -8,6 +8,7 @@ from scipy import signal
 from scipy.integrate import solve_ivp
 
 from eqdisc import InputError, Trajectories
+from eqdisc.data.inputs import Inputs
 from eqdisc.solve.simulate import Course, solve
 from handmade import handmade
 
@@ -131,7 +132,12 @@ def test_a_diverging_run_says_when_and_keeps_the_part_before(side, end, exact):
 def test_an_oscillation_that_grows_ever_faster_is_given_up_after_bounded_work():
     field = handmade({"x": "v", "v": "0.3*v - x^3"}).source
 
-    solution = solve(field, np.array([1.0, 0]), Course(np.linspace(0, 1000, 11), np.empty((11, 0)), True), np.ones(2))
+    solution = solve(
+        field,
+        np.array([1.0, 0]),
+        Course(np.linspace(0, 1000, 11), Inputs.of(np.arange(11), np.empty((11, 0)), ())),
+        np.ones(2),
+    )
 
     assert solution.diverged_at < 100
     assert solution.calls < 300_000

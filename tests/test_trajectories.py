@@ -115,7 +115,7 @@ def test_select_swaps_states_and_inputs():
         (T, X, {"names": ["a", "a"]}, "'a' is used 2 times"),
         (T, X, {"names": ["a", 1]}, "called 1"),
         (T, X, {"labels": ["a", "b"]}, "2 labels for 1 runs"),
-        (T, X, {"between": "cubic"}, "'hold' or 'linear'"),
+        (T, X, {"between": "spline"}, "'linear' or 'cubic'"),
         (T, X, {"inputs": ["u"]}, "by name"),
         (T, X, {"inputs": {"x0": 1}}, "'x0' is used 2 times"),
         (T, X, {"inputs": {"u": [1, 2]}}, "'u' has length 2"),

@@ -5,6 +5,7 @@ These modules import what is slow only when they run, so that help and mistakes 
 
 import argparse
 import gc
+import io
 import os
 import signal
 import sys
@@ -28,6 +29,8 @@ COMMANDS = {
 
 def main(*command: str) -> NoReturn:
     """The whole of a process: `command`, then its arguments."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # On a full disk TensorBoard's writing thread dies with an error, which its next caller then raises again.
     threading.excepthook = lambda died: issubclass(died.exc_type, OSError) or threading.__excepthook__(died)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,8 @@ def launch(
     def job(composed: Any) -> None:
         about = HydraConfig.get()
         if about.mode == RunMode.MULTIRUN and in_sweep:
-            in_sweep(_settings(composed), Path(about.runtime.output_dir), list(about.overrides.task))
+            with chdir(about.runtime.cwd):  # paths are relative to where the command was typed
+                in_sweep(_settings(composed), Path(about.runtime.output_dir), list(about.overrides.task))
         else:  # carried out below, where Hydra adds nothing to an error and Lightning sees the true sys.argv
             single.append((composed, Path(about.run.dir)))
 

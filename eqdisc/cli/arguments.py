@@ -3,6 +3,9 @@
 import argparse
 import csv
 import math
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -74,6 +77,11 @@ def ranges(text: str) -> list[tuple[str, list[float | None]]]:
 def check_new(path: Path | None) -> None:
     if path and path.exists():
         raise InputError(f"{path} exists already. Choose another name, or remove it.")
+
+
+def shell_word(path: Path) -> str:
+    """A path as it must be typed in this platform's shell."""
+    return subprocess.list2cmdline([str(path)]) if sys.platform == "win32" else shlex.quote(str(path))
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

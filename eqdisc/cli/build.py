@@ -39,7 +39,7 @@ def observations(settings: Settings) -> dict[str, Any]:
     if files or "system" not in settings:
         return {"data": call(read, "data", reading, source=[str(file) for file in np.atleast_1d(files or [])])}
     for name, value in reading.items():
-        if name != "states" and value not in (None, "hold"):
+        if name != "states" and value not in (None, "auto", "hold"):
             raise InputError(f"data.{name} is for files, not for a built-in system. Leave it out, or set data.files.")
 
     system, noise = settings["system"], settings["noise"]

@@ -5,16 +5,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from eqdisc.cli.arguments import names, numbers, pair, ranges, values
+from eqdisc.cli.arguments import names, number, numbers, pair, pairs, ranges, values
 from eqdisc.errors import InputError
 
-_LAYOUT = ("time", "separator", "decimal", "sheet", "day_first")
+_LAYOUT = ("time", "step", "time_format", "timezone", "separator", "decimal", "sheet", "day_first")
 _DERIVATIVE = re.compile(r"d(.+)/d\w+|(.+)['′]")
 
 
 def describe_layout(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("reading (each is inferred unless given)")
     group.add_argument("--time", metavar="COLUMN", help="the column of times")
+    group.add_argument("--step", type=number, metavar="DT", help="the time between rows, if no column holds times")
+    group.add_argument("--time-format", metavar="FORM", help="hh:mm, mm:ss, hh:mm:ss, yyyymm or number")
+    group.add_argument("--timezone", metavar="ZONE", help="of dates without one, such as Europe/Zurich or UTC")
     group.add_argument("--separator", metavar="CHAR", help="what divides the cells: one character, or 'tab'")
     group.add_argument("--decimal", metavar="CHAR", help="the decimal mark, '.' or ','")
     group.add_argument("--sheet", type=_sheet, help="a workbook's sheet, by name or by position from 0")
@@ -31,7 +34,12 @@ def describe_reading(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B"}
     group.add_argument("--states", **several, help="columns to model; name=column renames one")
     group.add_argument("--inputs", **several, help="columns that drive the system; name=column renames one")
-    group.add_argument("--between", choices=("hold", "linear"), help="what inputs do between samples (hold)")
+    group.add_argument(
+        "--between",
+        type=_between,
+        metavar="RULE",
+        help="inputs between samples: hold, linear, cubic, or u=hold,w=cubic",
+    )
     group.add_argument("--run", **several, help="columns that label the runs; '' for none")
     group.add_argument("--ignore", **several, help="columns to leave out")
     group.add_argument("--time-unit", metavar="UNIT", help="for dates and clock times: ms, s, min, h, day, week, year")
@@ -110,6 +118,10 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _sheet(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
+
+
+def _between(text: str) -> str | dict[str, str]:
+    return dict(pairs(text)) if "=" in text else text
 
 
 def _statement(text: str) -> tuple[str, str]:

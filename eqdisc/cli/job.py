@@ -1,8 +1,8 @@
 """One fit, from its settings."""
 
-import shlex
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,8 @@ import yaml
 
 from eqdisc.cli import build
 from eqdisc.cli.app import Settings
-from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads, write_whole
+from eqdisc.cli.arguments import shell_word
+from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads
 
 if TYPE_CHECKING:
     from eqdisc.result.result import Result
@@ -28,13 +29,8 @@ def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "R
 
     from eqdisc.fitting import fit
 
-    def work() -> "Result":
-        result = fit(**arguments, out=folder, progress=tell)
-        if leads():
-            write_whole(folder, {_CONFIG: yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()})
-        return result
-
-    return work
+    config = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+    return partial(fit, **arguments, out=folder, attachments={_CONFIG: config}, progress=tell)
 
 
 def shown(settings: Settings, folder: Path) -> None:
@@ -42,14 +38,15 @@ def shown(settings: Settings, folder: Path) -> None:
     from eqdisc.cli.warming import compiling_ahead
     from eqdisc.compiled import announced
 
+    tell = not isinstance(settings.get("trainer"), dict) or leads(settings["trainer"])
     try:
         with compiling_ahead(), announced():
-            result = prepared(settings, folder, tell=leads())()
+            result = prepared(settings, folder, tell=tell)()
     except KeyboardInterrupt as stop:
         if (folder / CHECKPOINT).exists():
-            stop.add_note(f"To resume, repeat the command with --out {shlex.quote(str(folder))}")
+            stop.add_note(f"To resume, repeat the command with --out {shell_word(folder)}")
         raise
-    if leads():
+    if tell:
         from eqdisc.report.terminal import show
 
         show(result, folder / REPORT)

@@ -51,7 +51,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"The input {name!r} has no values. Add --inputs FILE, or --set with a number for it.")
     table = _table(arguments, columns, result.data.time_unit) if arguments.inputs else None
     t = _times(arguments, table)
-    inputs = constants | {name: _resampled(table, name, t, result.data.between) for name in columns if table}
+    inputs = constants | {
+        name: _resampled(table, name, t, result.between.get(name, "hold")) for name in columns if table
+    }
 
     simulation = result.simulate(flags.by_name("--start", arguments.start) or {}, t, inputs, run=arguments.run)
     simulation.to_csv(arguments.out or sys.stdout, band=arguments.band)
@@ -94,8 +96,6 @@ def _times(arguments: argparse.Namespace, table: "Trajectories | None") -> "Arra
 
 def _resampled(table: "Trajectories", name: str, t: "Array", between: str) -> "Array":
     """A column at the times `t`, by the rule that the fitted data's inputs followed."""
-    import numpy as np
+    from eqdisc.data.inputs import resampled
 
-    u = table.x[0][:, table.names.index(name)]
-    knots, u = table.t[0][~np.isnan(u)], u[~np.isnan(u)]
-    return np.interp(t, knots, u) if between == "linear" else u[np.maximum(knots.searchsorted(t, "right") - 1, 0)]
+    return resampled(table.t[0], table.column(name)[0], between, t)

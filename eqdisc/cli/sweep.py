@@ -2,7 +2,6 @@
 
 import gc
 import json
-import shlex
 import sys
 import time
 import traceback
@@ -16,6 +15,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import OmegaConf
 
 from eqdisc.cli.app import Settings
+from eqdisc.cli.arguments import shell_word
 from eqdisc.errors import EqdiscError, FitError, InputError
 from eqdisc.folders import is_finished, write_whole
 
@@ -102,4 +102,4 @@ def summarised() -> Iterator[None]:
 
 
 def _again(folder: Path) -> str:
-    return f"To take up what is unfinished, repeat the command with --out {shlex.quote(str(folder))}"
+    return f"To take up what is unfinished, repeat the command with --out {shell_word(folder)}"

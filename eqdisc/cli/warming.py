@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import types
+from numba.extending import is_jitted
 
 from eqdisc.fields.program import _run
 from eqdisc.train.filter import _smooth
@@ -46,10 +47,10 @@ def compiling_ahead() -> Iterator[None]:
 
 def _is_wanted(kernel: Any) -> bool:
     """Whether there is a cache, and nothing of `kernel` in it that is as new as the source."""
-    if kernel.stats.cache_path is None:
+    if not is_jitted(kernel) or kernel.stats.cache_path is None:
         return False
     source = Path(kernel.py_func.__code__.co_filename)
-    indices = Path(kernel.stats.cache_path).glob(f"{source.stem}.{kernel.__name__}-*.nbi")
+    indices = Path(kernel.stats.cache_path).glob(f"{source.stem}.{kernel.py_func.__name__}-*.nbi")
     return all(index.stat().st_mtime < source.stat().st_mtime for index in indices)
 
 

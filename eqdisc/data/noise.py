@@ -10,6 +10,7 @@ from eqdisc.data.trajectories import Array
 # No measurement is trusted beyond this share of its state's range. Without a limit, clean data would make the
 # integrator's own error significant.
 PRECISION = 2e-5
+_MEDIAN_EFFICIENCY = 0.37  # of the median absolute residual, as an estimate of a Gaussian's scale
 _FEW = 30  # degrees of freedom
 _PROPORTIONAL_SHARES = 1 - np.array([1, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-5])
 
@@ -82,5 +83,7 @@ def outlying(ratios: Array, seen: Array, caution: float = 1.0) -> Array:
     for k in np.flatnonzero(seen.sum(axis=0) >= 20):
         column = ratios[seen[:, k], k]
         typical = max(np.median(column) / 0.455, 0.05)
-        found[seen[:, k], k] = column > caution * typical * (2 * np.log(len(column)) + 6)
+        # The median of few values is itself uncertain, which gives the ratio the tails of Student's t.
+        freedom = _MEDIAN_EFFICIENCY * len(column)
+        found[seen[:, k], k] = column > caution * typical * freedom * np.expm1((2 * np.log(len(column)) + 6) / freedom)
     return found

@@ -3,13 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from eqdisc.data.tables import formats
-from eqdisc.data.tables.clock import SECONDS, natural_unit
+from eqdisc.data.tables.clock import SECONDS, TIME_FORMATS, natural_unit
 from eqdisc.data.tables.roles import Record, Roles, assign
 from eqdisc.data.tables.table import Options, Table, folded, listed, quoted
 from eqdisc.data.trajectories import Array, Trajectories
@@ -22,9 +24,10 @@ def read(
     source: Any,
     *,
     inputs: Columns | Mapping[str, str] = (),
-    between: str = "hold",
+    between: str | Mapping[str, str] = "auto",
     states: Columns | Mapping[str, str] | None = None,
     time: str | None = None,
+    step: float | None = None,
     run: Columns | None = None,
     ignore: Columns = (),
     separator: str | None = None,
@@ -32,15 +35,18 @@ def read(
     sheet: str | int | None = None,
     day_first: bool | None = None,
     time_unit: str | None = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
 ) -> Trajectories:
     """Trajectories from a table with one row for each sample. Whatever had to be inferred is in their `notes`.
 
     Args:
         source: A text, Excel, .npz or .mat file, a pandas DataFrame, or a list of these, each with its own runs.
         inputs: Columns that drive the system, or {new name: column}.
-        between: What the inputs do between samples: "hold" or "linear".
+        between: What the inputs do between samples, as for `Trajectories`.
         states: Columns to model, or {new name: column}; by default every other column of numbers.
         time: The column of times: numbers, dates or clock times.
+        step: The time between rows, for a table that has no column of times.
         run: The column, or columns, that label the runs; [] if there is none.
         ignore: Columns to leave out.
         separator: The character between cells; " " is any stretch of spaces and tabs.
@@ -48,11 +54,19 @@ def read(
         sheet: A workbook's sheet, by name or by position from 0.
         day_first: Whether 01/02/2024 is in February.
         time_unit: The unit that dates and clock times are converted to. For numbers, it only says what they are in.
+        time_format: How times are written, where they could be read in two ways: "hh:mm", "mm:ss" or "hh:mm:ss" (with
+            or without the colons), "yyyymm", or "number".
+        timezone: Where dates without a zone were recorded, such as "Europe/Zurich"; "UTC" if the clocks never changed.
     """
     sources = _listed_sources(source)
-    options = _options(separator, decimal, sheet, day_first)
+    options = _options(separator, decimal, sheet, day_first, time_format, timezone)
+    if step is not None and (isinstance(step, bool) or not isinstance(step, Real) or not 0 < step < np.inf):
+        raise InputError(f"step={step!r} cannot be used. Give the time between rows, a number above 0.")
+    if step is not None and time is not None:
+        raise InputError("step= is for a table without times, and time= names a column of them. Give only one.")
     roles = Roles(
         time=time,
+        step=step,
         run=None if run is None else list(_by_name("run", run)),
         states=None if states is None else _by_name("states", states),
         inputs=_by_name("inputs", inputs),
@@ -92,7 +106,14 @@ def _listed_sources(source: Any) -> list[Any]:
     return sources
 
 
-def _options(separator: str | None, decimal: str | None, sheet: str | int | None, day_first: bool | None) -> Options:
+def _options(
+    separator: str | None,
+    decimal: str | None,
+    sheet: str | int | None,
+    day_first: bool | None,
+    time_format: str | None,
+    timezone: str | None,
+) -> Options:
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"separator={separator!r} cannot be used. Give one character, such as ';', or 'tab'.")
@@ -100,7 +121,13 @@ def _options(separator: str | None, decimal: str | None, sheet: str | int | None
         raise InputError(f"decimal={decimal!r} is not known. Use '.' or ','.")
     if day_first not in (None, True, False):
         raise InputError(f"day_first={day_first!r} is not known. Use True or False.")
-    return Options(separator, decimal, sheet, day_first)
+    if time_format not in (None, *TIME_FORMATS):
+        raise InputError(f"time_format={time_format!r} is not known. Use {listed(TIME_FORMATS)}.")
+    try:
+        zone = None if timezone is None else ZoneInfo(timezone)
+    except (LookupError, ValueError, TypeError, OSError):
+        raise InputError(f"timezone={timezone!r} is not known. Give a name such as 'Europe/Zurich' or 'UTC'.") from None
+    return Options(separator, decimal, sheet, day_first, time_format, zone)
 
 
 def _by_name(option: str, columns: Columns | Mapping[str, str]) -> dict[str, str]:
@@ -160,7 +187,7 @@ def _common_times(records: Sequence[Record], unit: str | None, notes: list[str])
     if first.times.kind == "number":
         unit = unit or first.times.unit
     else:
-        unit = unit or natural_unit(t)
+        unit = unit or ("month" if first.times.unit == "month" else natural_unit(t))
         if unit not in SECONDS:
             raise InputError(f"time_unit={unit!r} is not known for dates and clock times. Use {listed(SECONDS)}.")
         t = [run / SECONDS[unit] for run in t]

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.ndimage import median_filter
 
+from eqdisc.data.artefacts import Flag, screen
+from eqdisc.data.inputs import Inputs
 from eqdisc.data.trajectories import Array, Trajectories
 
 _DECADES = 30.0  # the ratio of the longest usual step to the shortest
 _GAP, _BESIDE = 5, 8  # usual steps in a gap, and samples on either side of it
 _LOST = 2.0  # how far a state may move in a gap, in units of its variation
-_ABSURD = 200.0  # times the range of the other values
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,20 @@ class Samples:
     Attributes:
         t: Times, (n,).
         y: Measurements, (n, dim); NaN where missing, and throughout for a hidden state.
-        u: Inputs, (n, inputs).
+        flags: Why a value that was given is missing from `y`, as a `Flag`, (n, dim).
+        limits: For a censored value, the level that it is known to lie beyond, (n, dim); NaN elsewhere.
         run: The index of each sample's run, (n,).
         first: Whether a trajectory starts here, (n,): a run, or a piece that was cut from one.
-        hold: Whether inputs hold their value until the next sample. If not, they are interpolated.
         whole: Whether these are all the samples, and not an excerpt.
     """
 
     t: Array
     y: Array
-    u: Array
+    flags: Array
+    limits: Array
+    inputs: Inputs
     run: Array
     first: Array
-    hold: bool
     whole: bool = True
 
     @classmethod
@@ -46,16 +48,29 @@ class Samples:
         y = np.full((len(run), len(states)), np.nan)
         y[:, [states.index(name) for name in measured]] = np.vstack(data.x)
         first = np.diff(run, prepend=-1) != 0
-        for column in y.T:
-            column[_absurd(column)] = np.nan
-        return cls(np.concatenate(data.t), y, np.vstack(data.u), run, first, data.between == "hold")
+        t, flags, limits = np.concatenate(data.t), np.zeros(y.shape, dtype=np.int8), np.full_like(y, np.nan)
+        return cls(t, y, flags, limits, Inputs.of(t, np.vstack(data.u), data.rules(inputs), first), run, first)
 
     def __len__(self) -> int:
         return len(self.t)
 
+    def __getitem__(self, rows: Any) -> Self:
+        """Some rows, of which the first starts a trajectory."""
+        arrays = {name: getattr(self, name)[rows] for name in ("t", "y", "flags", "limits", "inputs", "run")}
+        return replace(self, **arrays, first=np.r_[True, self.first[rows][1:]])
+
+    @property
+    def u(self) -> Array:
+        """The inputs at the samples, (n, inputs)."""
+        return self.inputs.values
+
     @cached_property
     def seen(self) -> Array:
         return ~np.isnan(self.y)
+
+    @cached_property
+    def censored(self) -> Array:
+        return ~np.isnan(self.limits)
 
     @cached_property
     def measured(self) -> Array:
@@ -110,6 +125,19 @@ class Samples:
         """The samples with the marked `values` (n, dim) missing."""
         return replace(self, y=np.where(values, np.nan, self.y))
 
+    def screened(self, *, censoring: bool) -> Self:
+        """The samples without the artefacts of their recording."""
+        flags, limits = self.flags.copy(), self.limits.copy()
+        for k in np.flatnonzero(self.measured):
+            flags[:, k], limits[:, k] = screen(self.y[:, k], self.run, censoring=censoring)
+        return replace(self.without(flags != Flag.USED), flags=flags, limits=limits)
+
+    def following(self, data: Trajectories, inputs: Sequence[str]) -> Self:
+        """The same rows with the `inputs` of `data`, which differ from theirs only between samples."""
+        whole = Samples.of(data, [name for name in data.names if name not in inputs], inputs)
+        rows = (whole.run + 1j * whole.t).searchsorted(self.run + 1j * self.t)
+        return replace(self, inputs=whole.inputs[rows])
+
     def cut_at_gaps(self) -> Self:
         """The samples with a new trajectory after each gap in which the states move too far to be interpolated."""
         rows = np.flatnonzero(self.seen.any(axis=1))
@@ -129,16 +157,4 @@ class Samples:
         """The samples where `keep` is true, with a new trajectory starting at each of the `cuts` (a mask)."""
         piece = np.cumsum(self.first if cuts is None else self.first | cuts)[keep]
         first = np.diff(piece, prepend=-1) != 0
-        return replace(
-            self, t=self.t[keep], y=self.y[keep], u=self.u[keep], run=self.run[keep], first=first, whole=False
-        )
-
-
-def _absurd(column: Array) -> Array:
-    """The lone values, like a logger's 1e20 for "no reading", that would set every scale if they were kept."""
-    rows = np.flatnonzero(~np.isnan(column))
-    if len(rows) < 20:
-        return rows[:0]
-    trend = median_filter(column[rows], 5, mode="mirror")
-    gaps = np.abs(column[rows] - trend)
-    return rows[gaps > _ABSURD * (np.ptp(trend) or np.inf)]
+        return replace(self[keep], first=first, whole=False)

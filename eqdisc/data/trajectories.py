@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from eqdisc.data.inputs import RULES, resampled, rule_costs
+from eqdisc.data.inputs import Array as Array
 from eqdisc.errors import InputError
-
-Array = NDArray[Any]  # float64, unless it holds indices or a mask
 
 MAX_STATES = 200
 MAX_VALUES = 20_000_000
@@ -28,7 +27,8 @@ class Trajectories:
             run, a run may also be (time,). NaN is a missing value.
         names: One name for each state; by default a DataFrame's own, or x0, x1, ...
         inputs: Measured inputs by name, each (time,), one number, or for each run an array or one number (a setting).
-        between: What the inputs do between samples: "hold" or "linear". The same rule fills their missing values.
+        between: What the inputs do between samples: "hold", "linear" or "cubic", for all or as {input: rule}. With
+            "auto" a fit chooses. The same rule fills their missing values.
         labels: One label for each run; by default 1, 2, ...
         time_name: What the time column is called.
         time_unit: The unit of time, where it is known.
@@ -45,18 +45,20 @@ class Trajectories:
         names: Sequence[str] | None = None,
         *,
         inputs: Mapping[str, Any] | None = None,
-        between: str = "hold",
+        between: str | Mapping[str, str] = "auto",
         labels: Sequence[str] | None = None,
         time_name: str = "t",
         time_unit: str = "",
         notes: Sequence[str] = (),
     ):
-        if between not in ("hold", "linear"):
-            raise InputError(f"between={between!r} is not known. Use 'hold' or 'linear'.")
+        for rule in between.values() if isinstance(between, Mapping) else [between]:
+            if rule not in ("auto", *RULES):
+                raise InputError(f"between={rule!r} is not known. Use 'auto', 'hold', 'linear' or 'cubic'.")
         inputs = {} if inputs is None else inputs
         if not hasattr(inputs, "items"):
             raise InputError(f"inputs is a {type(inputs).__name__}. Give values by name, as in {{'heater': values}}.")
-        self.between, self.time_name, self.time_unit, self.notes = between, time_name, time_unit, tuple(notes)
+        self.between = dict(between) if isinstance(between, Mapping) else between
+        self.time_name, self.time_unit, self.notes = time_name, time_unit, tuple(notes)
 
         times, runs = _split(t, x)
         self.labels = tuple(str(label) for label in (range(1, len(runs) + 1) if labels is None else labels))
@@ -70,13 +72,15 @@ class Trajectories:
         self.input_names = tuple(inputs)
         self._check_columns()
 
-        columns = [self._input(name, values) for name, values in inputs.items()]
+        self._given = {name: self._input(name, values) for name, values in inputs.items()}
+        for name, runs in self._given.items():
+            self._check_values([name], [u[:, None] for u in runs])
+        columns = [self._filled(name) for name in inputs]
         self.u: tuple[Array, ...] = tuple(
             np.column_stack([column[r] for column in columns]) if columns else np.empty((len(run), 0))
             for r, run in enumerate(self.t)
         )
         self._check_values(self.names, self.x)
-        self._check_values(self.input_names, self.u)
         _check_magnitude(f"The span of {time_name!r}", max(float(run[-1]) - float(run[0]) for run in self.t))
 
     def __len__(self) -> int:
@@ -93,7 +97,7 @@ class Trajectories:
             f"{len(self):,} run{'s' * (len(self) > 1)}, {sum(map(len, self.t)):,} samples",
             f"{self.time_name} from {first:.10g} to {last:.10g} {self.time_unit}".rstrip(),
             "states " + ", ".join(self.names),
-            f"inputs {', '.join(self.input_names)} ({self.between})" if self.input_names else "",
+            f"inputs {', '.join(self.input_names)}" if self.input_names else "",
             f"{missing:,} missing" if missing else "",
         ]
         return f"Trajectories({'; '.join(filter(None, parts))})"
@@ -107,17 +111,34 @@ class Trajectories:
                 raise InputError(f"The data have no column {name!r}. Choose from {', '.join(map(repr, known))}.")
         _check_names([*states, *inputs])
         tables = [np.hstack(parts) for parts in zip(self.x, self.u, strict=True)]
-        return Trajectories(
-            self.t,
-            [table[:, [known.index(name) for name in states]] for table in tables],
-            states,
-            inputs={name: [table[:, known.index(name)] for table in tables] for name in inputs},
-            between=self.between,
-            labels=self.labels,
-            time_name=self.time_name,
-            time_unit=self.time_unit,
-            notes=self.notes,
+        between = self.between
+        return self.replaced(
+            x=[table[:, [known.index(name) for name in states]] for table in tables],
+            names=states,
+            inputs={name: self.column(name) for name in inputs},
+            between=between
+            if isinstance(between, str)
+            else {n: between[n] for n in between if n in (*states, *inputs)},
         )
+
+    def replaced(self, **changes: Any) -> "Trajectories":
+        """A copy that was built with some other arguments."""
+        kept = ("t", "x", "names", "between", "labels", "time_name", "time_unit", "notes")
+        arguments: dict[str, Any] = {"inputs": self._given, **{name: getattr(self, name) for name in kept}}
+        return Trajectories(**arguments | changes)
+
+    def column(self, name: str) -> list[Array]:
+        """A state or an input in each run as it was given, with NaN where it is missing."""
+        return self._given[name] if name in self._given else [x[:, self.names.index(name)] for x in self.x]
+
+    def rule_costs(self, name: str) -> dict[str, float]:
+        """What a column may do between samples as an input, most probable first, with −2 log of the prior odds."""
+        stated = self.between if isinstance(self.between, str) else self.between.get(name, "auto")
+        return rule_costs(self.column(name)) if stated == "auto" else {stated: 0.0}
+
+    def rules(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The most probable rule for each of these inputs."""
+        return tuple(next(iter(self.rule_costs(name))) for name in names)
 
     def _of(self, r: int) -> str:
         return f" of run {self.labels[r]!r}" if len(self.labels) > 1 else ""
@@ -165,9 +186,12 @@ class Trajectories:
         if size > MAX_VALUES:
             raise InputError(f"There are {size:,} values, and the limit is {MAX_VALUES:,}. Use fewer samples or runs.")
         _check_names([*self.names, *self.input_names])
+        for name in () if isinstance(self.between, str) else self.between:
+            if name not in (*self.names, *self.input_names):
+                raise InputError(f"between names {name!r}, which is no column. Name an input.")
 
     def _input(self, name: str, values: Any) -> list[Array]:
-        """One input's samples in each run, with the gaps filled."""
+        """One input's samples in each run."""
         place, lengths = f"Input {name!r}", [len(run) for run in self.t]
         if isinstance(values, list | tuple) and any(_depth(part) for part in values):
             parts = [_array(part, place) for part in values]
@@ -185,18 +209,21 @@ class Trajectories:
                 f"{place} has length {len(parts)}, for {len(self)} run(s) of which the first has {lengths[0]} samples. "
                 "Give one value for each sample, or one array or number for each run."
             )
-        return [self._filled(place + self._of(r), self.t[r], part) for r, part in enumerate(parts)]
+        return [self._checked_input(place + self._of(r), self.t[r], part) for r, part in enumerate(parts)]
 
-    def _filled(self, place: str, t: Array, u: Array) -> Array:
+    def _checked_input(self, place: str, t: Array, u: Array) -> Array:
         if u.shape not in ((), (len(t),), (len(t), 1)):
             raise InputError(f"{place} has shape {u.shape}, but t has {len(t)} samples. Give one value for each time.")
-        u = np.broadcast_to(u.ravel(), t.shape)
-        known = ~np.isnan(u)
-        if not known.any():
+        if np.isnan(u).all():
             raise InputError(f"{place} has no values. Give at least one in every run, or leave the input out.")
-        if self.between == "linear":
-            return np.where(known, u, np.interp(t, t[known], u[known]))
-        return u[known][np.maximum(np.cumsum(known) - 1, 0)]
+        return np.broadcast_to(u.ravel(), t.shape)
+
+    def _filled(self, name: str) -> list[Array]:
+        runs = self._given[name]
+        if not any(np.isnan(u).any() for u in runs):
+            return runs
+        (rule,) = self.rules([name])
+        return [np.where(np.isnan(u), resampled(t, u, rule, t), u) for t, u in zip(self.t, runs, strict=True)]
 
     def _check_values(self, names: Sequence[str], runs: Sequence[Array]) -> None:
         for r, run in enumerate(runs):

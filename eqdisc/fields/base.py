@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from eqdisc.fields.library import Library
+    from eqdisc.fields.symbolic import Part
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,10 @@ class Field(ABC):
             return np.inf
         return float(np.sqrt(np.linalg.eigvalsh(slopes.transpose(0, 2, 1) @ slopes).max()))
 
+    def lipschitz_bound(self, z: Array) -> float:
+        """A Lipschitz constant on the box that holds the points `z`, proved where the kind of field allows it."""
+        return self.lipschitz(z)
+
 
 class Model(ABC):
     """What the user asks for: a family of fields, from which training picks one."""
@@ -179,6 +184,10 @@ class Model(ABC):
     def beyond(self, library: "Library") -> "Library | None":
         """The `library`'s terms, in their order, and then the usual ones that the user's options left out."""
         return None
+
+    def fixed_parts(self, signature: Signature) -> list[list["Part"]]:
+        """For each part of the starting field, the ways in which it may enter the equations, if there is a choice."""
+        return []
 
     def known_starts(self) -> Mapping[str, float | str]:
         """States whose value at each run's first sample is known: a number, or the name of a column."""

@@ -92,6 +92,13 @@ def factorise(expr: Expr) -> tuple[float, frozenset[tuple[Expr, float]]]:
     return number, frozenset(exponents.items())
 
 
+def without_number(expr: Expr) -> Expr:
+    """A product without its numerical factors, its others in their order."""
+    if expr[0] in ("mul", "div"):
+        return (mul if expr[0] == "mul" else div)(without_number(expr[1]), without_number(expr[2]))
+    return ONE if expr[0] == "num" else expr
+
+
 def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
     if expr[0] == "var":
         return replacements.get(expr[1], expr)
@@ -108,10 +115,19 @@ def evaluate(expr: Expr, values: Mapping[str, Any], xp: Any = np) -> Any:
     if kind == "var":
         return values[expr[1]]
     arguments = [evaluate(child, values, xp) for child in expr[1:]]
-    if kind == "sqrt" or (kind == "pow" and expr[2][0] == "num" and expr[2][1] % 1):
-        # An amount that noise or a step has taken below zero counts as zero: a drained tank stays empty.
-        arguments[0] = xp.where(arguments[0] < 0, 0.0, arguments[0])
+    if kind == "sqrt" or (kind == "pow" and not (expr[2][0] == "num" and expr[2][1] % 1 == 0)):
+        return _real_power(arguments[0], arguments[1] if kind == "pow" else evaluate(num(0.5), {}, xp), xp)
     return OPERATORS[kind](*arguments) if kind in OPERATORS else getattr(xp, kind)(*arguments)
+
+
+def _real_power(base: Any, exponent: Any, xp: Any) -> Any:
+    """A power in which an amount that has fallen below zero counts as zero, so that a drained tank stays empty.
+
+    Each branch reads only the bases that it is finite on, or torch would pass NaN back through the other.
+    """
+    positive, fixed = ~(base <= 0), exponent if xp is np else exponent.detach()
+    signed = xp.where(positive, 1.0, xp.where((base < 0) & (fixed % 1 == 0), base, 0.0)) ** fixed
+    return xp.where(positive, xp.where(positive, base, 1.0) ** exponent, signed)
 
 
 _SLOPES: dict[str, Callable[[Expr], Expr]] = {

@@ -1,6 +1,7 @@
 """Starting values for constants that the user has not guessed, from the sizes that the data give every term."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -27,6 +28,7 @@ def magnitudes(
     basis = np.eye(len(unknown) + 1)  # the last coordinate is a plain number
     zero, rows = 0 * basis[-1], [1e-2 * row for row in basis[:-1]]
 
+    @cache
     def size(node: Expr) -> Array:
         kind, a = node[:2]
         if kind == "num":

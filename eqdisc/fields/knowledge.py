@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Signature
-from eqdisc.fields.expression import Expr, derivative, evaluate, factorise, summands, var, variables
+from eqdisc.fields.expression import Expr, derivative, evaluate, factorise, summands, var, variables, without_number
 from eqdisc.fields.library import Rule
 from eqdisc.fields.options import check_among
 from eqdisc.fields.parser import parse, unparse
@@ -54,30 +54,52 @@ def directions(signature: Signature, conserved: Array) -> list[tuple[float, ...]
             allowed = null_space(conserved[:, chosen]) if conserved[:, chosen].any() else np.ones((1, 1))
             if allowed.shape[1]:
                 direction = np.zeros(signature.dim)
-                direction[list(chosen)] = [float(f"{v:.15g}") for v in allowed[:, 0] / allowed[0, 0]]
+                direction[list(chosen)] = _tidy(allowed[:, 0] / allowed[0, 0])
                 found[frozenset(chosen)] = tuple(direction.tolist())
     return list(found.values())
 
 
-def known_parts(signature: Signature, known: Mapping[str, str], conserved: Array) -> list[Part]:
-    """The known terms. One that would change a conserved sum is balanced in the equations that do not state it."""
+def known_parts(signature: Signature, known: Mapping[str, str], conserved: Array) -> list[list[Part]]:
+    """The ways in which each known term may enter the equations, the most natural first.
+
+    A term that would change a conserved sum is balanced in as few as possible of the equations that do not state it.
+    """
     check_among("known", known, open_states(signature), "a state with an equation to find")
-    stated: dict[frozenset, tuple[Expr, float, Array]] = {}
+    stated: dict[frozenset, tuple[Expr, Array]] = {}
     for state, text in known.items():
         for summand in summands(parse(str(text), signature.variables)):
             number, form = factorise(summand)
             if number:
-                _, unit, direction = stated.setdefault(form, (summand, number, np.zeros(signature.dim)))
-                direction[signature.states.index(state)] += number / unit
+                expr = without_number(summand)
+                expr, direction = stated.setdefault(form, (expr, np.zeros(signature.dim)))
+                direction[signature.states.index(state)] += number / factorise(expr)[0]
     parts = []
-    for expr, _, direction in stated.values():
-        if len(conserved):
-            free = direction == 0
-            direction[free] = -np.linalg.lstsq(conserved[:, free], conserved @ direction)[0]
-            if np.abs(conserved @ direction).max() > 1e-9 * np.abs(conserved).max():
-                raise InputError(f"The known term {unparse(expr)} changes a conserved sum. Correct one or the other.")
-        parts.append(Part(expr, tuple(direction.tolist()), free=False))
+    for expr, direction in stated.values():
+        if not (ways := _balanced(direction, conserved)):
+            raise InputError(f"The known term {unparse(expr)} changes a conserved sum. Correct one or the other.")
+        # A flux usually drains the states that it is proportional to.
+        holds = np.isin(signature.states, variables(expr))
+        ways.sort(key=lambda way: -np.count_nonzero(holds & (way < 0)))
+        parts.append([Part(expr, tuple(way.tolist()), free=False) for way in ways])
     return parts
+
+
+def _balanced(direction: Array, conserved: Array) -> list[Array]:
+    """The sparsest ways to fill the zeros of `direction` so that it keeps the `conserved` sums."""
+    places, found = np.flatnonzero((direction == 0) & conserved.any(axis=0)).tolist(), dict[frozenset[int], Array]()
+    for size in range(len(conserved) + 1):
+        for chosen in map(list, combinations(places, size)):
+            way = direction.copy()
+            way[chosen] = _tidy(-np.linalg.lstsq(conserved[:, chosen], conserved @ direction)[0])
+            kept = (np.abs(conserved @ way) <= 1e-9 * np.abs(conserved) @ np.abs(way)).all()
+            if kept and not any(smaller <= set(chosen) for smaller in found):
+                found[frozenset(chosen)] = way
+    return list(found.values())
+
+
+def _tidy(values: Array) -> list[float]:
+    """Without the rounding error of a solve."""
+    return [float(f"{value:.14g}") for value in values]
 
 
 def rule(

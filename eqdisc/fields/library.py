@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from itertools import count
 from typing import Any
 
@@ -45,7 +46,7 @@ class Library:
         region: Region,
         rule: Rule,
     ):
-        self.base, self.region = base, region
+        self.base, self.region, self._directions, self._rule = base, region, directions, rule
         terms = list(terms)
         self.terms = [_named_apart(term, index) for index, term in enumerate(terms)]
         self.defaults = {c.name: value for term in self.terms for c, value in term.constants}
@@ -87,6 +88,16 @@ class Library:
 
     def __len__(self) -> int:
         return len(self.term_of)
+
+    def under(self, field: Field) -> "Library":
+        """The library with the fixed parts of `field` as its base."""
+        assert isinstance(field, SymbolicField)
+        other, base = copy(self), self.base
+        other.base = SymbolicField(base.signature, field.parts[: len(base.parts)], base.constants, base.parameters)
+        return other
+
+    def with_terms(self, terms: Iterable[Term]) -> "Library":
+        return Library(self.base, terms, self._directions, self.region, self._rule)
 
     def values(self, terms: Array, z: Array, tuned: Mapping[str, float]) -> Array:
         """The `terms` at the points `z`, (n, terms), with the `tuned` constants in place of the grid's."""

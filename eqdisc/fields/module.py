@@ -22,15 +22,16 @@ class FieldModule(nn.Module):
         super().__init__()
         self.source, self.lipschitz, self.run = field, lipschitz, 0
         self.inputs: Callable[[Tensor], Tensor] | None = None
-        self.weights = nn.Parameter(torch.tensor(field.parameters))
+        with torch.inference_mode(False):  # the module outlives the block in which it is first asked for
+            self.weights = nn.Parameter(torch.tensor(field.parameters))
 
     def forward(self, t: Tensor | float, x: Tensor) -> Tensor:
         """Map states `x` (..., dim) to velocities (..., dim), in the precision of `x`."""
         names, like = self.source.signature.inputs, self.weights
         if names and self.inputs is None:
             raise InputError(f"The field reads the inputs {', '.join(names)}. Set field.inputs to a function of t.")
-        t = torch.as_tensor(t).to(like)
-        u = torch.as_tensor(self.inputs(t) if self.inputs else []).to(like)
+        t = torch.as_tensor(t, dtype=like.dtype, device=like.device)
+        u = torch.as_tensor(self.inputs(t) if self.inputs else [], dtype=like.dtype, device=like.device)
         batch = x.shape[:-1]
         context = [u.expand(*batch, len(names)), t.expand(batch)[..., None], like.new_full((*batch, 1), self.run)]
         return self.source.tensor_rates(torch.cat([x.to(like), *context], dim=-1), like).to(x.dtype)

@@ -155,10 +155,14 @@ class NetworkField(Field):
 
     def _tensors(self, like: "Tensor") -> list["Tensor"]:
         """The fixed arrays, which are copied to each device once."""
+        import torch
+
         key, frame = (like.device, like.dtype), self.frame
         if key not in self._copies:
             arrays = frame.box, frame.centre, frame.spread, frame.gain, self.known.parameters
-            self._copies[key] = [like.new_tensor(frame.columns).long(), *map(like.new_tensor, arrays)]
+            with torch.inference_mode(False):  # or no later gradient could pass through them
+                self._copies[key] = [torch.tensor(a, device=like.device) for a in (frame.columns, *arrays)]
+                self._copies[key][1:] = [tensor.to(like.dtype) for tensor in self._copies[key][1:]]
         return self._copies[key]
 
     def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
@@ -208,10 +212,10 @@ class NetworkField(Field):
         """Whether the network is the whole equation, and not the remainder of a formula."""
         return not any(np.any(part.direction[self.driven]) for part in self.known.parts)
 
-    def lipschitz(self, z: Array) -> float:
+    def lipschitz_bound(self, z: Array) -> float:
         """A proved bound on the box that holds the points `z`. With a formula beside the network, an estimate."""
         if not self.stands_alone:
-            return super().lipschitz(z)
+            return self.lipschitz(z)
         read = z[:, self.frame.columns]
         return self.bound or self._slope_bound(np.array([read.min(axis=0), read.max(axis=0)]), _QUICK)
 

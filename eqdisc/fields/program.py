@@ -3,7 +3,6 @@
 One compiled interpreter serves every expression, so trying a new model costs no compilation.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -129,33 +128,33 @@ def _forward(code: Array, numbers: Array, first: int, last: int, z: Array, const
 @kernel
 def _apply(kind: int, x: float, y: float) -> float:
     if kind == SIN:
-        return math.sin(x)
+        return np.sin(x)
     if kind == COS:
-        return math.cos(x)
+        return np.cos(x)
     if kind == EXP:
-        return math.exp(x)
+        return np.exp(x)
     if kind == POW:
         return (0.0 if x < 0 and y % 1 != 0 else x) ** y
     if kind == LOG:
-        return math.log(x)
+        return np.log(x)
     if kind == SQRT:
-        return 0.0 if x < 0 else math.sqrt(x)
+        return 0.0 if x < 0 else np.sqrt(x)
     if kind == TANH:
-        return math.tanh(x)
+        return np.tanh(x)
     if kind == ABS:
         return abs(x)
     if kind == SIGN:
         return 1.0 if x > 0 else -1.0 if x < 0 else x
-    return math.tan(x) if kind == TAN else math.atan(x)
+    return np.tan(x) if kind == TAN else np.arctan(x)
 
 
 @kernel
 def _slope(kind: int, x: float, y: float, value: float) -> float:
     """The derivative of `_apply` by x."""
     if kind == SIN:
-        return math.cos(x)
+        return np.cos(x)
     if kind == COS:
-        return -math.sin(x)
+        return -np.sin(x)
     if kind == EXP:
         return value
     if kind == POW:
@@ -198,7 +197,7 @@ def _backward(code: Array, first: int, last: int, r: Array, g: Array, m: int) ->
             for s in range(m):
                 g[a, s] += g[i, s] * _slope(kind, r[a, s], r[b, s], r[i, s])
                 if kind == POW and r[a, s] > 0 and code[first + b, 0] != NUM:
-                    g[b, s] += g[i, s] * r[i, s] * math.log(r[a, s])
+                    g[b, s] += g[i, s] * r[i, s] * np.log(r[a, s])
 
 
 @kernel

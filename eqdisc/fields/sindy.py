@@ -76,10 +76,12 @@ class Sindy(Model):
 
     def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:
         signature = region.signature
+        parts = [ways[0] for ways in self.fixed_parts(signature)]
+        return starting_fields(parts, region, rng, guesses={}, bounds={}, by_run=())
+
+    def fixed_parts(self, signature: Signature) -> list[list[Part]]:
         known = knowledge.known_parts(signature, self.known, knowledge.conservation(signature, self.conserved))
-        return starting_fields(
-            [*knowledge.kinematics(signature), *known], region, rng, guesses={}, bounds={}, by_run=()
-        )
+        return [*([part] for part in knowledge.kinematics(signature)), *known]
 
     def library(self, base: Field, region: Region) -> Library:
         assert isinstance(base, SymbolicField)

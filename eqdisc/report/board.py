@@ -70,13 +70,17 @@ class Board(Callback):
             self._portraits = int(share * _PORTRAITS)
             self._write()
 
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        if self._writer:  # a spawned process ends here
+            self._writer.flush()
+
     def on_exception(self, *_: Any, **__: Any) -> None:
         self.close()
 
-    def finish(self, result: Result) -> dict[str, float]:
+    def finish(self, result: Result, module: Fitter) -> dict[str, float]:
         """Write the last point of every curve, the result and the hyperparameters. Returns those last points."""
-        if not self._writer:
-            return {}
+        self._writer = self._writer or SummaryWriter(str(self._folder))
+        self._run, self._step = module.run, int(module.steps)
         with np.errstate(all="ignore"):
             self._measure(portrait=True)
         self._scalars |= _budget(result.budget)

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field, Signature
 from eqdisc.fields.parser import parse
 from eqdisc.fields.symbolic import Part, SymbolicField, axis
-from eqdisc.solve.rollout import compiled_rates, roll_out
+from eqdisc.solve.stepping import runs_from
 from eqdisc.train.problem import DivergedError, Linearisation
 from eqdisc.train.recipe import Snapshot
 
@@ -45,17 +44,8 @@ class Truth:
         )
 
     def _curves(self, field: Field) -> Array:
-        dim = field.signature.dim
-        context = np.tile(self.starts[:, None, None, dim:], (1, _STEPS, 2, 1))
-        context[..., -2] += self.step * (np.arange(_STEPS)[:, None] + [0, 1])
-        arrays = (
-            self.starts[:, :dim],
-            np.full((_STARTS, _STEPS), self.step),
-            context,
-            1e3 * np.abs(self.points[:, :dim]).max(axis=0),
-        )
-        x0, h, rest, limit = (torch.tensor(array) for array in arrays)
-        return roll_out(compiled_rates(field), x0, h, rest, limit=limit).x.numpy()
+        limit = 1e3 * np.abs(self.points[:, : field.signature.dim]).max(axis=0)
+        return np.nan_to_num(runs_from(field, self.starts, self.step, _STEPS), nan=np.inf).clip(-limit, limit)
 
 
 def held_out_error(snapshot: Snapshot) -> float:

@@ -9,10 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from eqdisc.data.samples import Samples
 from eqdisc.report.portraits import certificate_map, is_autonomous, phase_portrait
 from eqdisc.result.comparison import Stretch, compare
-from eqdisc.result.notation import MATHML, written
+from eqdisc.result.notation import MATHML
 from eqdisc.result.plots import COLOURS, MOST_STATES, panels, style, through_time
 from eqdisc.result.result import Result
 from eqdisc.result.summary import Summary, template
@@ -28,8 +27,8 @@ _BUDGET = {
 
 def page(result: Result) -> str:
     """The report as HTML."""
-    summary, certificate = Summary(result), result.certificate
-    samples = Samples.of(result.data, result.states, result.source.signature.inputs)
+    summary, certificate, by_size = Summary(result), result.certificate, result.by_size
+    samples = result.samples
     informative = result.verdict != "uninformative"
     with style():
         stretches = compare(result, samples)
@@ -47,7 +46,7 @@ def page(result: Result) -> str:
         figures=figures,
         remarks=list(_remarks(result, stretches)),
         arrows=len(result.states) == 2 and is_autonomous(result.source),
-        sizes=[(option, written(option.source, MATHML)) for option in result.by_size.values()],
+        sizes=[(option, by_size.equations(size, MATHML)) for size, option in by_size.items()],
         budget=[(name, getattr(result.budget, name), meaning) for name, meaning in _BUDGET.items()],
         settings=dict(flattened(result.settings)),
     )
@@ -83,6 +82,8 @@ def _remarks(result: Result, stretches: Sequence[Stretch]) -> Iterator[str]:
         yield "Only the first part of a long run is drawn on the left."
     if len(result.states) > MOST_STATES:
         yield f"{MOST_STATES} of the {len(result.states)} states are drawn."
+    if result.flags.any():
+        yield "A cross marks a value that did not count as an ordinary reading; one off the axes is at their edge."
     yield "Residuals are the data minus the fitted curves, over all the data; the grey strip is twice the rms noise."
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from eqdisc.data.artefacts import Flag
+from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import FitError
 from eqdisc.fields.expression import Expr
@@ -14,6 +16,7 @@ from eqdisc.fields.linear import LinearField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.certification import certified
 from eqdisc.result.evidence import Evidence
+from eqdisc.result.left_out import flagged
 from eqdisc.result.result import Option, Result
 from eqdisc.result.storage import plain
 from eqdisc.result.verdict import judge
@@ -24,6 +27,7 @@ from eqdisc.train.task import Task
 
 
 def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mapping[str, Any]) -> Result:
+    task = task.under(outcome.fit.problem.rules)
     fit, problem, samples = outcome.fit, outcome.fit.problem, task.samples
     if not np.isfinite(fit.field.parameters).all():
         raise FitError("Training ended with constants that are not finite. Try a simpler model, or give bounds.")
@@ -37,9 +41,11 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
     assessment = assess(task, Snapshot(problem, fit.field, fit.x), region)
     spare = max(problem.rows - len(covariance), 1)
     noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / spare)
+    flags = flagged(fit, Samples.of(task.data, task.signature.states, ()).y)
     result = Result(
         source=source,
-        data=task.data,
+        data=task.data_under(problem.rules),
+        flags=flags,
         fitted=tuple(np.split(fit.x[problem.mesh.at_samples], 1 + np.flatnonzero(np.diff(samples.run)))),
         noise=np.where(samples.measured, noise, np.nan),
         covariance=covariance,
@@ -52,7 +58,7 @@ def assemble(task: Task, outcome: Outcome, region: Array | None, settings: Mappi
         lipschitz=assessment.lipschitz,
         distance=assessment.distance,
         settings=plain(
-            {**settings, "p": outcome.power, "values_used": problem.rows, "outliers": (problem.noise.excess > 0).sum()}
+            {**settings, "p": outcome.power, "values_used": problem.rows, "outliers": (flags == Flag.OUTLIER).sum()}
         ),
     )
     twins = () if outcome.library else tuple(other.field for other in outcome.alternatives)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from eqdisc.data.inputs import Inputs
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.result.simulation import follow, half_band
@@ -63,7 +64,7 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
     travel = np.abs(np.diff(coarse, axis=0)).sum(axis=0).max()
     whole = result.verdict == "uninformative" or travel < 1.5 * _MOST_TRAVEL
     count = len(fitted) if whole else int(len(fitted) * _MOST_TRAVEL / travel)
-    t, u = samples.t[offset : offset + max(count, 2)], samples.u[offset : offset + max(count, 2)]
+    t, u = samples.t[offset : offset + max(count, 2)], samples.inputs[offset : offset + max(count, 2)]
     if result.verdict == "uninformative":
         nothing = np.empty((0, len(span)))
         return Stretch(label, slice(offset, offset + count), t[:0], nothing, nothing, t[:0], True)
@@ -71,7 +72,7 @@ def _stretch(result: "Result", samples: Samples, run: int, offset: int, span: Ar
     parts, restarts, start, length = [], [], 0, len(t)
     for piece in range(_MOST_PIECES):
         rows = slice(start, start + length)
-        course, places = _refined(Course(t[rows], u[rows], samples.hold, run))
+        course, places = _refined(Course(t[rows], u[rows], run))
         solution = follow(result, fitted[start], course, effort)
         half, effort = half_band(result, course, solution), effort - solution.calls
         gone = ~(np.abs(solution.x - fitted[0]) < _FAR * span)[:, samples.measured].all(axis=1)
@@ -95,6 +96,7 @@ def _refined(course: Course) -> tuple[Course, Array]:
     h = np.diff(course.t)
     cuts = np.ceil(_DRAWN * np.maximum(h / h.sum(), 1 / len(h))).astype(int)
     places, i = np.r_[0, np.cumsum(cuts)], np.repeat(np.arange(len(h)), cuts)
-    elapsed = (h / cuts)[i] * (np.arange(len(i)) - places[i])
-    u = np.vstack([course.u[i] + course.slopes[i] * elapsed[:, None], course.u[-1:]])
-    return Course(np.r_[course.t[i] + elapsed, course.t[-1]], u, course.hold, course.run), places
+    fractions, inputs = (np.arange(len(i)) - places[i]) / cuts[i], course.inputs
+    t = np.r_[course.t[i] + fractions * h[i], course.t[-1]]
+    u = np.vstack([inputs.at(i, h[i], fractions[:, None])[:, 0], inputs.values[-1:]])
+    return Course(t, Inputs.of(t, u, inputs.rules), course.run), places

@@ -5,7 +5,7 @@ import math
 _FEWEST, _MOST = 2, 7
 
 
-def rounded(value: float, error: float = math.nan, *, digits: int = 3) -> str:
+def rounded(value: float, error: float = math.nan, *, digits: int = 3, most: int = _MOST) -> str:
     """`value` down to the leading digit of its standard `error`, or to `digits` significant ones if it has none.
 
     Significant digits are counted, never decimals, so only zero is written as zero.
@@ -16,8 +16,8 @@ def rounded(value: float, error: float = math.nan, *, digits: int = 3) -> str:
         place = _exponent(error)
         cut = round(value, -place)
         digits = _exponent(cut or value) - place + 1
-        value = cut if _FEWEST <= digits <= _MOST else value
-        digits = min(max(digits, _FEWEST), _MOST)
+        value = cut if _FEWEST <= digits <= most else value
+        digits = min(max(digits, _FEWEST), most)
     elif error >= 0:
         digits = _FEWEST if error else _MOST
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")

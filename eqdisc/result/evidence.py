@@ -36,6 +36,11 @@ class Evidence:
         """The fitted states at the samples, (samples, dim)."""
         return self.result.points[:, : len(self.result.states)]
 
+    def place(self, i: int) -> str:
+        """The time of a sample, with its run if there are several."""
+        data, samples = self.task.data, self.samples
+        return f"{data.time_name} = {samples.t[i]:.6g}" + f" of run {data.labels[samples.run[i]]}" * (len(data) > 1)
+
     @property
     def is_open(self) -> bool:
         """Whether the form of the field came from the data, and not from the user."""

@@ -30,7 +30,7 @@ def latex(result: "Result") -> str:
         raise InputError("A network has no equations to typeset. Export it with to_python(), or fit eqdisc.Sindy().")
     lines = [
         (r"&\quad {}" if i else f"{left} &= ") + "".join(terms[i : i + _TERMS_IN_A_LINE])
-        for left, terms in written(result.source, LATEX, result.covariance)
+        for left, terms in written(result.source, LATEX, result.tolerances)
         for i in range(0, len(terms), _TERMS_IN_A_LINE)
     ]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"

@@ -1,19 +1,31 @@
 """What the residuals show that noise would not, and how well the model forecasts all the same."""
 
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter, uniform_filter1d
 
 from eqdisc.data.noise import PRECISION
+from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.result.digits import rounded
 from eqdisc.result.evidence import Evidence
 from eqdisc.result.result import Finding
+from eqdisc.result.rivals import odds
 from eqdisc.result.simulation import follow
 from eqdisc.solve.simulate import Course
 from eqdisc.train import residuals
+from eqdisc.train.problem import DivergedError, Linearisation
+from eqdisc.train.refitting import INEXACT
 
 _NAMED = 2.5  # standard errors of correlation, from which a state is named
 _EXCESS = 2.5  # times the scatter between neighbouring samples, which a smoother can underrate
+_SLACKS = (0.3, 1.0, 10.0)
+# Noise in the dynamics is raised if it gains _CAUTION·log(values/_FEW). So few values could hardly show more of it.
+_CAUTION, _FEW = 6.0, 16
+_WIDER = 1.5
 _STRETCHES, _HORIZON, _EFFORT = 4, 300, 20_000  # the last two in samples, and in evaluations of the field
 
 
@@ -42,10 +54,8 @@ def _excess(evidence: Evidence) -> Array:
 
 
 def _where(evidence: Evidence, k: int) -> str:
-    samples, data = evidence.samples, evidence.task.data
-    gaps = np.nan_to_num(samples.y[:, k] - evidence.x[:, k]) * (evidence.fit.problem.noise.excess[:, k] == 0)
-    i = np.abs(uniform_filter1d(gaps, min(5, len(gaps)))).argmax()
-    return f"{data.time_name} = {samples.t[i]:.6g}" + f" of run {data.labels[samples.run[i]]}" * (len(data) > 1)
+    gaps = np.nan_to_num(evidence.samples.y[:, k] - evidence.x[:, k]) * (evidence.fit.problem.noise.excess[:, k] == 0)
+    return evidence.place(int(np.abs(uniform_filter1d(gaps, min(5, len(gaps)))).argmax()))
 
 
 def _forecast(evidence: Evidence) -> str:
@@ -55,7 +65,7 @@ def _forecast(evidence: Evidence) -> str:
     gaps, reach = [], 0
     for i in np.unique(starts[np.linspace(0, len(starts) - 1, _STRETCHES).astype(int)]):
         rows = i + np.flatnonzero(piece[i : i + _HORIZON] == piece[i])
-        run = follow(evidence.result, evidence.x[i], Course(s.t[rows], s.u[rows], s.hold, int(s.run[i])), _EFFORT)
+        run = follow(evidence.result, evidence.x[i], Course(s.t[rows], s.inputs[rows], int(s.run[i])), _EFFORT)
         reached = int(np.isfinite(run.x[:, 0]).sum())
         if run.diverged_at is not None:
             return f"Simulated from the data, the model diverges within {reached} samples."
@@ -65,9 +75,70 @@ def _forecast(evidence: Evidence) -> str:
     return f"Simulated over {span}, the model misses by {rounded(100 * error**0.5, digits=2)}% of the variation (rms)."
 
 
+def unfollowed(evidence: Evidence) -> list[Finding]:
+    """For data that move while the fitted curves do not."""
+    claim = "The data move beyond their noise, but no equation that was tried follows them."
+    return [Finding("structure", claim, _remedy(evidence))]
+
+
+def process_noise(evidence: Evidence) -> list[Finding]:
+    """Errors that carry over from one sample to the next, by the restricted likelihood of some slack against none."""
+    fit = evidence.fit
+    if not fit.a.shape[1] or fit.problem.noise.memory.any() or not evidence.task.weighted or fit.problem.floor > 0.1:
+        return []
+    needed, likelier = max(_CAUTION * np.log(fit.problem.rows / _FEW), 0), []
+    with suppress(DivergedError):
+        deviance, errors = _restricted(fit)
+        for slack in _SLACKS if fit.problem.length <= INEXACT else _SLACKS[:1]:
+            loose = Linearisation(replace(fit.problem, slack=slack), fit.field, fit.x, step=fit.step)
+            other, wider = _restricted(loose)
+            likelier += [(np.max(wider / errors), other - deviance)] * bool(deviance - other > needed)
+    width, score = max(likelier, default=(1.0, 0.0))
+    if width < _WIDER:
+        return []
+    claim = (
+        f"The errors may be noise in the dynamics, which carries over from sample to sample ({odds(score)}). "
+        f"The intervals do not allow for that, and would be up to {rounded(width, digits=2)} times as wide."
+    )
+    return [Finding("process_noise", claim, "Repeat the run: noise in the dynamics makes repeats drift apart.")]
+
+
+def _restricted(fit: Linearisation) -> tuple[float, Array]:
+    """−2 log likelihood with the parameters and the starts integrated out, and the parameters' standard errors."""
+    problem, norms = fit.problem, np.linalg.norm(fit.a, axis=0) + 1e-300
+    root: Any = np.linalg.qr(np.vstack([np.c_[fit.a / norms, fit.b], 1e-9 * np.eye(len(norms) + 1)]), mode="r")
+    spare = max(problem.rows - len(norms) - np.isnan(problem.pinned[problem.mesh.samples.first]).sum(), 1)
+    variance, volume = root[-1, -1] ** 2 / spare, 2 * np.log(np.abs(root.diagonal()[:-1]) * norms).sum()
+    errors = np.sqrt(variance) * np.linalg.norm(np.linalg.inv(root[:-1, :-1]), axis=1) / norms
+    return spare * np.log(variance) + fit.log_determinant + volume, errors
+
+
 def _remedy(evidence: Evidence) -> str:
+    if (i := _jump(evidence.samples)) is not None:
+        cause = f"A state jumps at {evidence.place(i)}, as after a dose or a reset, which no rate can follow."
+        return f"{cause} Start a new run at each jump."
     if not evidence.is_open:
         return "Change the formula, or let a remainder find what it lacks."
+    field = evidence.result.source
+    if field.signature.dim == 1 and not any(map(field.reads, field.signature.variables[1:])) and _turns(evidence):
+        return "One state alone cannot rise and then fall, so another is hidden. Try order=2, or a formula."
     ideas = ["a wider library (degree, functions or terms)"] * bool(evidence.result.options)
-    ideas += ["order=2"] * (evidence.result.source.signature.order == 1)
+    ideas += ["order=2"] * (field.signature.order == 1)
     return f"Try {', '.join([*ideas, 'an input that was left out'])}, or a formula with hidden states."
+
+
+def _jump(samples: Samples) -> int | None:
+    """The first sample after a step that is large, and far larger than the steps on both sides of it."""
+    steps = np.nan_to_num(np.abs(np.diff(samples.y, axis=0)) / samples.scale) * (samples.h > 0)[:, None]
+    beside = maximum_filter(steps, footprint=np.array([[1], [1], [0], [1], [1]]), mode="constant", cval=np.inf)
+    found = np.flatnonzero(((steps > 4 * beside) & (steps > 0.5) & (beside > 0)).any(axis=1))
+    return int(found[0]) + 1 if len(found) else None
+
+
+def _turns(evidence: Evidence) -> bool:
+    """Whether the only state goes far beyond both ends of a run."""
+    for y in evidence.task.data.column(evidence.result.states[0]):
+        y = y[~np.isnan(y)]
+        if len(y) > 4 and max(np.sort(s * y)[-2] - max(s * y[0], s * y[-1]) for s in (1, -1)) > np.ptp(y) / 4:
+            return True
+    return False

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from eqdisc.data.starts import sobol
 from eqdisc.data.trajectories import Array
@@ -12,8 +11,8 @@ from eqdisc.fields.base import Field
 from eqdisc.fields.options import check_whole
 from eqdisc.result.constants import standard_errors
 from eqdisc.solve import collocation
-from eqdisc.solve.rollout import compiled_rates, roll_out
 from eqdisc.solve.sensitivity import accumulated
+from eqdisc.solve.stepping import held, runs_from
 from eqdisc.theory.hypotheses import as_box
 
 if TYPE_CHECKING:
@@ -117,24 +116,16 @@ class _Trials:
     def information(self, starts: Array) -> Array:
         """Fisher's matrix of a run from each of the points `starts`, whose true start is unknown, (n, size, size)."""
         dim, size, h = self.dim, self.root.shape[1], np.full(_STEPS, self.step)
-        context = np.tile(starts[:, None, None], (1, _STEPS, 3, 1))
-        context[..., -2] += self.step * (np.arange(_STEPS)[:, None] + [0, 0.5, 1])
-        x0, steps, rest, limit = map(
-            torch.tensor,
-            (
-                starts[:, :dim],
-                np.tile(h, (len(starts), 1)),
-                context[:, :, ::2, dim:],
-                2 * np.maximum(-self.low, self.high),
-            ),
+        context, curves = (
+            held(starts, self.step, _STEPS),
+            runs_from(self.field, starts, self.step, _STEPS, self.substeps),
         )
-        curves = roll_out(compiled_rates(self.field), x0, steps, rest, limit=limit, substeps=self.substeps).x.numpy()
         measured = ~np.isnan(self.result.noise)
         noise = np.maximum(self.result.noise, 1e-6 * self.span)[measured, None]
         found = np.zeros((len(starts), size, size))
         for x, points, matrix in zip(curves, context, found, strict=True):
             # What happens far from the region is the model's guess, and earns nothing.
-            n = int(np.r_[((x < self.low) | (x > self.high)).any(axis=1), True].argmax()) - 1
+            n = int(np.r_[~((x >= self.low) & (x <= self.high)).all(axis=1), True].argmax()) - 1
             if n < 1:
                 continue
             step = collocation.linearise(self.field, x[: n + 1], h[:n], points[:n])

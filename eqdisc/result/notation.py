@@ -12,10 +12,10 @@ import numpy as np
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.expression import ONE, Expr, mul, substitute, summands
 from eqdisc.fields.symbolic import SymbolicField
-from eqdisc.result.constants import standard_errors
 from eqdisc.result.digits import rounded
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
+_MOST_DIGITS = 12
 _GREEK = {
     case(unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")): letter
     for case, letters in ((str.lower, "αβγδεζηθικλμνξπρστυφχψω"), (str.title, "ΓΔΘΛΞΠΣΦΨΩ"))
@@ -113,10 +113,10 @@ class Written(NamedTuple):
         return f"{self.left} = {''.join(self.terms)}"
 
 
-def written(field: SymbolicField, notation: Notation, covariance: Array | None = None) -> list[Written]:
-    """The field's equations, each fitted number with the digits that the `covariance` supports, or else with three."""
+def written(field: SymbolicField, notation: Notation, errors: Array | None = None) -> list[Written]:
+    """The field's equations, each fitted number down to the leading digit of its entry in `errors`, or with three."""
     signature = field.signature
-    errors = np.full(len(field.parameters), np.nan) if covariance is None else standard_errors(covariance)
+    errors = np.full(len(field.parameters), np.nan) if errors is None else errors
     values = {
         constant.name: _fitted(value, error)
         for constant, value, error in zip(field.slots, field.values, errors[len(field.free) :], strict=True)
@@ -129,7 +129,7 @@ def written(field: SymbolicField, notation: Notation, covariance: Array | None =
         for row, share in zip(rows, part.direction, strict=True):
             if share:
                 total, spread = row.get(part.expr, (0.0, None))
-                spread = spread if error is None else math.hypot(spread or 0, error * share)
+                spread = spread if error is None else min(abs(error * share), spread or math.inf)
                 row[part.expr] = total + weight * share, spread
     return [
         Written(notation.rate.format(*map(notation.name, (state, signature.time))), _terms(row, values, notation))
@@ -142,7 +142,7 @@ def as_text(expr: Expr) -> str:
 
 
 def _fitted(value: float, error: float) -> Expr:
-    return ("num", float(value), rounded(value, error))
+    return ("num", float(value), rounded(value, error, most=_MOST_DIGITS))
 
 
 def _terms(row: Mapping[Expr, tuple[float, float | None]], values: Mapping[str, Expr], notation: Notation) -> list[str]:

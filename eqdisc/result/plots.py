@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.result.comparison import Stretch, compare
@@ -25,6 +26,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # Okabe and Ito's, which
 GREY = "#59636e"
 MOST_STATES, MOST_INPUTS = 12, 3
 _DOTS = 6000  # in one column of panels
+_CROSS: Any = {"color": "#cf222e", "marker": "x", "markersize": 4, "markeredgewidth": 0.8, "linestyle": ""}
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -74,7 +76,7 @@ def thinned(count: int, most: int) -> Array:
 def overview(result: "Result") -> Figure:
     from matplotlib import pyplot
 
-    samples = Samples.of(result.data, result.states, result.source.signature.inputs)
+    samples = result.samples
     with style():
         figure = pyplot.figure()
         through_time(figure, result, samples, compare(result, samples))
@@ -89,17 +91,19 @@ def through_time(figure: Figure, result: "Result", samples: Samples, stretches: 
     rows = len(states) + len(inputs)
     height = 2.8 if rows == 1 else 2.0 if rows < 4 else 1.25
     grid = panels(figure, rows, 2, (5.0, height), top=0.65, width_ratios=(5, 3))
+    given, samples = samples.y, samples.without(result.flags != 0)
     fitted, dots, width = np.vstack(result.fitted), min(_DOTS // rows, 1500), int(12 * height)
     for (left, right), k in zip(grid, states, strict=False):
         _state(left, samples, stretches, k, fitted[:, k], dots // len(stretches))
         left.set_ylabel(label(signature.states[k] + " (hidden)" * (not samples.measured[k]), width))
         if samples.measured[k]:
             _residuals(right, samples, stretches, samples.y[:, k] - fitted[:, k], result.noise[k], dots)
+            _mark_left_out(left, right, result, stretches, given[:, k], fitted[:, k], result.flags[:, k])
         else:
             right.remove()
     for (left, right), k in zip(grid[len(states) :], inputs, strict=True):
         for stretch, colour in zip(stretches, COLOURS, strict=False):
-            steps = "steps-post" if samples.hold else "default"
+            steps = "steps-post" if samples.inputs.rules[k] == "hold" else "default"
             left.plot(samples.t[stretch.rows], samples.u[stretch.rows, k], color=colour, linewidth=1, drawstyle=steps)
         left.set_ylabel(label(f"{signature.inputs[k]} (input)", width))
         right.remove()
@@ -113,7 +117,7 @@ def through_time(figure: Figure, result: "Result", samples: Samples, stretches: 
             axes.set_xlim(low - 0.02 * (high - low), high + 0.02 * (high - low))
             axes.tick_params(labelbottom=axes is lowest)
             axes.xaxis.get_offset_text().set_visible(axes is lowest)
-    _legend(figure, stretches, several=len(result.data) > 1)
+    _legend(figure, stretches, several=len(result.data) > 1, marked=bool(result.flags.any()))
 
 
 def limits(*values: Array, margin: float = 0.06) -> tuple[float, float]:
@@ -168,9 +172,26 @@ def _residuals(
     axes.set_ylim(limits(np.array([-1, 1]) * np.clip(2.2 * noise, largest, 2 * largest or np.inf)))
 
 
-def _legend(figure: Figure, stretches: Sequence[Stretch], several: bool) -> None:
+def _mark_left_out(
+    left: Axes, right: Axes, result: "Result", stretches: Sequence[Stretch], y: Array, fitted: Array, flags: Array
+) -> None:
+    """Crosses on the flagged values, and on outliers' residuals. Only unexplained ones widen the axes."""
+    drawn, t = np.zeros(len(y), dtype=bool), result.samples.t
+    for stretch in stretches:
+        drawn[stretch.rows] = True
+    for axes, values, marked in ((left, y, drawn & (flags != Flag.USED)), (right, y - fitted, flags >= Flag.OUTLIER)):
+        rows = np.flatnonzero(marked)
+        rows, shown = rows[thinned(len(rows), 400)], values[marked & (flags == Flag.UNEXPLAINED)]
+        ends = limits(np.array(axes.get_ylim()), shown) if len(shown) else axes.get_ylim()
+        axes.plot(t[rows], values[rows].clip(*ends), clip_on=False, zorder=1, **_CROSS)
+        axes.set_ylim(ends)
+
+
+def _legend(figure: Figure, stretches: Sequence[Stretch], several: bool, marked: bool) -> None:
     colour = GREY if several else COLOURS[0]
     entries: dict[str, Any] = {"data": Line2D([], [], color=GREY, marker="o", markersize=4, linestyle="")}
+    if marked:
+        entries["left out, or a limit"] = Line2D([], [], **_CROSS)
     if any(len(stretch.t) for stretch in stretches):
         entries["simulation"] = Line2D([], [], color=colour)
     if any(np.isfinite(stretch.half).any() for stretch in stretches):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eqdisc.data.artefacts import Flag
+from eqdisc.data.samples import Samples
 from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.fields.base import Field
@@ -17,6 +19,7 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result import certification, export
 from eqdisc.result.constants import constants_table
 from eqdisc.result.coverage import Coverage
+from eqdisc.result.rounding import tolerances
 from eqdisc.result.simulation import Simulation, simulate, smoothed
 from eqdisc.result.summary import BySize, Summary
 from eqdisc.theory.budget import Budget
@@ -82,6 +85,7 @@ class Result:
     Attributes:
         source: The field, in its NumPy form.
         data: What it was fitted to.
+        flags: Why each value did not count as an ordinary reading, as a `Flag`, (samples, dim).
         fitted: The best estimate of every state, hidden ones too, at the samples of each run: (time, dim) each.
         noise: The rms size of the noise in each state, (dim,); NaN for a hidden one.
         covariance: Of the field's parameters; empty for a network.
@@ -96,6 +100,7 @@ class Result:
 
     source: Field
     data: Trajectories
+    flags: Array
     fitted: tuple[Array, ...]
     noise: Array
     covariance: Array
@@ -115,6 +120,12 @@ class Result:
         return self.source.signature.states
 
     @cached_property
+    def between(self) -> dict[str, str]:
+        """What each input does between samples, in the fit and in every simulation."""
+        names = self.source.signature.inputs
+        return dict(zip(names, self.data.rules(names), strict=True))
+
+    @cached_property
     def equations(self) -> dict[str, Any]:
         """{state: SymPy expression}. A constant that differs by run stays a symbol. A network has none."""
         return equations_of(self.source)
@@ -131,7 +142,7 @@ class Result:
     @property
     def by_size(self) -> BySize:
         """{number of terms: the best `Option` with that many}. It prints as a table; `Sindy(size=...)` picks one."""
-        return BySize(sorted({option.size: option for option in reversed(self.options)}.items()))
+        return BySize(self)
 
     @cached_property
     def field(self) -> "FieldModule":
@@ -143,10 +154,28 @@ class Result:
     @cached_property
     def points(self) -> Array:
         """The fitted curves as points (samples, width) that the field can read."""
-        signature, data = self.source.signature, self.data
-        u = np.vstack(data.select(signature.inputs, []).x) if signature.inputs else 0.0
-        run = np.repeat(np.arange(len(data)), [len(t) for t in data.t])
-        return signature.points(np.vstack(self.fitted), u, np.concatenate(data.t), run)
+        s = self.samples
+        return self.source.signature.points(np.vstack(self.fitted), s.u, s.t, s.run)
+
+    @cached_property
+    def samples(self) -> Samples:
+        """The data as they were given, with all runs end to end."""
+        return Samples.of(self.data, self.states, self.source.signature.inputs)
+
+    @cached_property
+    def left_out(self) -> "pd.DataFrame":
+        """One row for each value that did not count as an ordinary reading: run, time, column, value and reason."""
+        import pandas as pd
+
+        s, (i, k) = self.samples, np.nonzero(self.flags)
+        run, column = np.array(self.data.labels)[s.run[i]], np.array(self.states)[k]
+        reason = [Flag(flag).name.lower() for flag in self.flags[i, k]]
+        return pd.DataFrame({"run": run, "time": s.t[i], "column": column, "value": s.y[i, k], "reason": reason})
+
+    @cached_property
+    def tolerances(self) -> Array:
+        """How far each parameter may be rounded when it is printed."""
+        return tolerances(self, self.source, self.covariance)
 
     @cached_property
     def coverage(self) -> Coverage:

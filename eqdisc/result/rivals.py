@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from eqdisc.data.trajectories import Array
+from eqdisc.fields.base import Field
 from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.parser import unparse
@@ -15,11 +16,12 @@ from eqdisc.result.digits import rounded
 from eqdisc.result.evidence import Evidence
 from eqdisc.result.notation import TEXT, written
 from eqdisc.result.result import Finding
+from eqdisc.result.rounding import tolerances
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.search import Search
 
 # In −2 log odds. Any model has neighbours with one more term of no effect, which count only if they are very close.
-_CLOSE, _VERY_CLOSE = 10.0, 4.0
+CLOSE, VERY_CLOSE = 10.0, 4.0
 _MATERIAL = 0.1  # the share by which a rate must differ, around the data, for a term to have an effect
 _SAME = 0.01  # and for other terms to be more than another way to write the same, like sin(t + c) for cos(t)
 _MOST_SHOWN = 3
@@ -38,17 +40,17 @@ def rivals(evidence: Evidence) -> list[Finding]:
     findings: dict[frozenset, Finding] = {}
     for option in evidence.result.options:
         theirs = _forms(option.source)
-        if option.score >= _CLOSE or theirs == ours or theirs in findings:
+        if option.score >= CLOSE or theirs == ours or theirs in findings:
             continue
         gaps = np.nan_to_num(option.source.rates(z) - rates, posinf=0, neginf=0)
         effect = np.nanmax(np.sum(gaps**2, axis=0) / np.nansum(rates**2, axis=0), initial=0)
-        if option.score > _VERY_CLOSE and np.sqrt(effect) < (_MATERIAL if theirs > ours else _SAME):
+        if option.score > VERY_CLOSE and np.sqrt(effect) < (_MATERIAL if theirs > ours else _SAME):
             continue
         start = z[np.abs(gaps / evidence.fit.problem.scale).max(axis=1).argmax(), : gaps.shape[1]]
         kind, claim = ("weak_term", _WEAK) if theirs < ours or theirs > ours else ("rival", "The data also allow")
         findings[theirs] = Finding(
             kind,
-            f"{claim} {_differing(chosen, option.source)} ({_odds(option.score)}).",
+            f"{claim} {_differing(evidence, chosen, option.source)} ({odds(option.score)}).",
             f"The two differ most near {_listed(evidence.result.states, start)}: start a run there.",
         )
     return list(findings.values())[:_MOST_SHOWN]
@@ -59,30 +61,34 @@ def outsider(evidence: Evidence) -> list[Finding]:
     field, library = evidence.fit.field, evidence.library and evidence.task.model.beyond(evidence.library)
     if not (library and isinstance(field, SymbolicField)) or evidence.task.model.size is not None:
         return []
+    library = library.under(field)
     chosen = Candidate(evidence.fit, library, library.support_of(field))
     best = Search(chosen).climb(rounds=2)
-    if best.score > chosen.score - _VERY_CLOSE or _forms(best.field) <= _forms(field):
+    if best.score > chosen.score - VERY_CLOSE or _forms(best.field) <= _forms(field):
         return []
-    other = _differing(field, with_plain_names(best.field))
+    other = _differing(evidence, field, with_plain_names(best.field))
     claim = f"With the terms that were left out of the library, the data prefer {other}"
     remedy = "Fit again with the default library, unless you know this to be wrong."
-    return [Finding("left_out", f"{claim} ({_odds(best.score - chosen.score)}).", remedy)]
+    return [Finding("left_out", f"{claim} ({odds(best.score - chosen.score)}).", remedy)]
 
 
 def _forms(field: SymbolicField) -> frozenset:
-    return frozenset(form(field, part) for part in field.free)
+    """Each term with each equation that it enters, however the terms are tied between equations."""
+    return frozenset((form(field, part)[0], k) for part in field.free for k in np.flatnonzero(part.direction))
 
 
-def _differing(ours: SymbolicField, theirs: SymbolicField) -> str:
+def _differing(evidence: Evidence, ours: SymbolicField, theirs: SymbolicField) -> str:
     """Those of their equations whose terms are not ours."""
-    changed = np.any([direction for _, direction in _forms(ours) ^ _forms(theirs)], axis=0)
-    return "; ".join(str(equation) for equation in compress(written(theirs, TEXT), changed))
+    changed = np.isin(range(ours.signature.dim), [k for _, k in _forms(ours) ^ _forms(theirs)])
+    return "; ".join(
+        str(equation) for equation in compress(written(theirs, TEXT, tolerances(evidence.result, theirs)), changed)
+    )
 
 
-def _odds(score: float) -> str:
-    odds = np.exp(min(abs(score), 20) / 2)
-    times = "over 1000" if odds > 1000 else f"{odds:.0f}"
-    return "about as probable" if odds < 2 else f"{times} times {'less' if score > 0 else 'more'} probable"
+def odds(score: float) -> str:
+    ratio = np.exp(min(abs(score), 20) / 2)
+    times = "over 1000" if ratio > 1000 else f"{ratio:.0f}"
+    return "about as probable" if ratio < 2 else f"{times} times {'less' if score > 0 else 'more'} probable"
 
 
 def _around(evidence: Evidence) -> Array:
@@ -120,7 +126,7 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
     sizes = np.abs(field.parameters)
     if isinstance(field, LinearField):  # an entry may well be 0, so it is held to the size of its equation
         sizes = _peers(evidence, field)
-    names = [*(f"the coefficient of {unparse(part.expr)}" for part in field.free), *(c.name for c in field.slots)]
+    names = parameter_names(field)
     correlation = np.abs(evidence.result.covariance) / (np.outer(errors, errors) + 1e-300) - np.eye(len(errors))
     findings: dict[frozenset[str], Finding] = {}
     for j in np.flatnonzero(multiplier(evidence.result.freedom) * errors > sizes):
@@ -135,6 +141,11 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
             finding = Finding("weak_term", claim, "Leave it out, or measure more where it matters.")
             findings.setdefault(frozenset({names[j]}), finding)
     return list(findings.values())[:_MOST_SHOWN]
+
+
+def parameter_names(field: Field) -> list[str]:
+    assert isinstance(field, SymbolicField)
+    return [*(f"the coefficient of {unparse(part.expr)}" for part in field.free), *(c.name for c in field.slots)]
 
 
 def _peers(evidence: Evidence, field: SymbolicField) -> Array:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
+from eqdisc.data.inputs import Inputs
 from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
@@ -127,7 +128,7 @@ def simulate(result: "Result", x0: Any, t: Any, inputs: Any, run: Any) -> Simula
 
     outside = coverage.misses(solution.x)
     for k in map(signature.inputs.index, needed):
-        outside |= coverage.beyond(course.u[:, k], signature.dim + k) & ~np.isnan(solution.x[:, 0])
+        outside |= coverage.beyond(course.inputs.values[:, k], signature.dim + k) & ~np.isnan(solution.x[:, 0])
     return Simulation(
         t=course.t,
         x=solution.x,
@@ -153,9 +154,9 @@ def _course(result: "Result", t: Any, inputs: Any, needed: list[str], run: int) 
         )
     given = {name: inputs[name] if name in needed else 0.0 for name in names}
     clock = Trajectories(
-        times, np.zeros(len(times)), result.states[:1], inputs=given, between=data.between, time_name=data.time_name
+        times, np.zeros(len(times)), result.states[:1], inputs=given, between=result.between, time_name=data.time_name
     )
-    return Course(clock.t[0], clock.u[0], data.between == "hold", run)
+    return Course(clock.t[0], Inputs.of(clock.t[0], clock.u[0], clock.rules(names)), run)
 
 
 def _start(states: tuple[str, ...], x0: Any) -> Array:

@@ -21,7 +21,7 @@ from eqdisc.folders import ARRAYS, CHECKPOINT, SUMMARY, claimed, write_whole
 from eqdisc.result.result import Finding, Option, Result
 from eqdisc.theory.budget import Budget
 
-FORMAT = 1
+FORMAT = 2  # the newest. A result is written in the oldest format that holds it.
 
 
 def plain(value: Any) -> Any:
@@ -51,11 +51,12 @@ def files(result: Result) -> dict[str, bytes]:
     np.savez(
         buffer, parameters=source.parameters, covariance=result.covariance, fitted=np.vstack(result.fitted),
         t=np.concatenate(data.t), x=np.vstack(data.x), u=np.vstack(data.u), lengths=[len(t) for t in data.t],
+        flags=result.flags,
     )  # fmt: skip
     equations = source.equations() if isinstance(source, SymbolicField) else {}
     summary = plain(
         {
-            "format": FORMAT,
+            "format": 1 if data.between in ("hold", "linear") else 2,
             "equations": {state: unparse(expr) for state, expr in equations.items()},
             "verdict": result.verdict,
             "findings": [asdict(finding) for finding in result.findings],
@@ -112,6 +113,7 @@ def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any]) -> Result:
     return Result(
         source=source,
         data=Trajectories(t, x, about["names"], inputs=inputs, **{name: about[name] for name in _ABOUT_DATA}),
+        flags=arrays["flags"] if "flags" in arrays else np.zeros(arrays["fitted"].shape, dtype=np.int8),
         fitted=tuple(fitted),
         noise=np.array(summary["noise"], dtype=float),
         covariance=arrays["covariance"],

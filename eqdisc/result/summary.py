@@ -13,6 +13,7 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.result.constants import rows
 from eqdisc.result.digits import rounded
 from eqdisc.result.notation import MATHML, TEXT, Notation, Written, as_text, printable, written
+from eqdisc.result.rounding import tolerances
 from eqdisc.theory.budget import ASSUMPTIONS
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 100
 _MOST_ROWS = 12
+_RULES = {"hold": "is held", "linear": "is linear", "cubic": "follows a cubic spline"}
 _HEADINGS = {
     "supported": "Equations",
     "ambiguous": "The most probable of the equations that fit",
@@ -60,7 +62,7 @@ class Summary:
             for equation in equations[source.driven]:
                 equation.terms.append(notation.plus + notation.name("network"))
             return equations
-        return written(source, notation, self.result.covariance) if isinstance(source, SymbolicField) else []
+        return written(source, notation, self.result.tolerances) if isinstance(source, SymbolicField) else []
 
     @property
     def tables(self) -> list[list[list[str]]]:
@@ -104,6 +106,13 @@ class Summary:
             *([certificate["statement"]] if certificate else []),
         ]
 
+    @property
+    def inputs(self) -> str:
+        """What the inputs that the equations read do between samples."""
+        rules = {name: rule for name, rule in self.result.between.items() if self.result.source.reads(name)}
+        stated = "; ".join(f"{name} {_RULES[rule]}" for name, rule in rules.items())
+        return f"Between samples, {stated}." if rules and self.result.verdict != "uninformative" else ""
+
     def text(self) -> str:
         lines = [f"Verdict: {self.verdict}"]
         for finding in self.result.findings:
@@ -114,6 +123,7 @@ class Summary:
             for term in equation.terms[1:]:
                 lines += [" " * (len(equation.left) + 4)] * (len(lines[-1] + term) > _WIDTH)
                 lines[-1] += term
+        lines += _wrapped(self.inputs, "  ", "  ")
         for table in self.tables:
             lines += ["", *aligned(table[: _MOST_ROWS + 1])]
             if len(table) > _MOST_ROWS + 1:
@@ -129,12 +139,19 @@ class Summary:
 class BySize(dict[int, "Option"]):
     """The best model of each size, which prints as a table."""
 
+    def __init__(self, result: "Result"):
+        super().__init__(sorted({option.size: option for option in reversed(result.options)}.items()))
+        self._result = result
+
+    def equations(self, size: int, notation: Notation) -> list[Written]:
+        return written(self[size].source, notation, tolerances(self._result, self[size].source))
+
     def __repr__(self) -> str:
         if not self:
             return "No terms were chosen for this model, so there are no other sizes."
         table = [["terms", "residual", "equations"]]
         for size, option in self.items():
-            first, *later = map(str, written(option.source, TEXT))
+            first, *later = map(str, self.equations(size, TEXT))
             table.append([f"{size}{'' if option.score else ' (chosen)'}", f"× {rounded(option.misfit)}", first])
             table += [["", "", equation] for equation in later]
         return "\n".join(aligned(table))

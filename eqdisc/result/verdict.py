@@ -1,14 +1,15 @@
 """The verdict: what the data support, what they do not, and what to measure next."""
 
-from itertools import compress
-
 import numpy as np
 
 from eqdisc.data.noise import PRECISION
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.result import left_out, timing
 from eqdisc.result.digits import rounded
 from eqdisc.result.evidence import Evidence
-from eqdisc.result.misfit import misfit
+from eqdisc.result.misfit import misfit, process_noise, unfollowed
+from eqdisc.result.motion import chance_of_order
+from eqdisc.result.regimes import regime
 from eqdisc.result.relations import relations
 from eqdisc.result.result import Finding
 from eqdisc.result.rivals import loose_constants, outsider, rivals, twins
@@ -16,17 +17,24 @@ from eqdisc.train import residuals
 
 _FEWEST_SPARE, _FEWEST_TO_DISCOVER = 2, 8  # values beyond those that the constants, or the starts, use up
 _STILL = 25.0  # the squared motion, in noise units, that noise alone may show, besides 3 for each constant
+_MOVING, _STILL_CHANCE = 0.005, 0.1  # the chance of such order in noise, under which the data do move, and may
 _FOLDS, _HELD_OUT = 15, 1.5
 
 
 def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
     """One of "uninformative", "poor_fit", "ambiguous" and "supported", and the reasons for it."""
-    if finding := _too_few(evidence) or _at_rest(evidence):
-        return "uninformative", (finding,)
-    notes = _outliers(evidence)
-    if flaws := misfit(evidence):
-        return "poor_fit", (*flaws, *outsider(evidence), *notes)
+    notes = tuple(left_out.notes(evidence))
+    if finding := _too_few(evidence):
+        return "uninformative", (finding, *notes)
+    if _follows_nothing(evidence):
+        if (chance := chance_of_order(evidence.samples.without(evidence.result.flags != 0))) < _MOVING:
+            return "poor_fit", (*unfollowed(evidence), *notes)
+        return "uninformative", (_at_rest(evidence, chance), *notes)
+    if flaws := [*misfit(evidence), *left_out.unexplained(evidence)]:
+        return "poor_fit", (*flaws, *timing.lag(evidence), *outsider(evidence), *notes)
     doubts = [*relations(evidence), *rivals(evidence)] or loose_constants(evidence) or twins(evidence)
+    for check in (regime, timing.between, timing.lag, timing.alias, process_noise):
+        doubts += check(evidence)
     if (memory := evidence.fit.problem.noise.memory).any():
         claim = f"The residuals are correlated in time, by up to {memory.max():.2f}. The intervals allow for that."
         cause = "It is either noise with memory, or the trace of a missing term."
@@ -65,9 +73,9 @@ def _too_few(evidence: Evidence) -> Finding | None:
     return Finding("too_few", claim, "Measure more samples, or more runs.")
 
 
-def _at_rest(evidence: Evidence) -> Finding | None:
+def _follows_nothing(evidence: Evidence) -> bool:
     """Whether the fitted curves are no nearer to the data than each run's mean is."""
-    samples, problem, result = evidence.samples, evidence.fit.problem, evidence.result
+    samples, problem = evidence.samples, evidence.fit.problem
     piece, gain = np.cumsum(samples.first) - 1, 0.0
     for k in np.flatnonzero(samples.measured):
         kept = samples.seen[:, k] & (problem.noise.excess[:, k] == 0)
@@ -78,17 +86,14 @@ def _at_rest(evidence: Evidence) -> Finding | None:
         gain += max(np.sum((y - means[group]) ** 2 - (y - x) ** 2) / variance * (1 - memory) / (1 + memory), 0)
     # The more slack there is, the more noise the curves follow.
     chance = _STILL + 3 * len(evidence.result.covariance) + 2 * min(problem.slack, 1) * problem.rows
-    if gain > chance or not problem.exact or residuals.is_structured(evidence.fit):
-        return None
+    return gain <= chance and problem.exact and not residuals.is_structured(evidence.fit)
+
+
+def _at_rest(evidence: Evidence, chance: float) -> Finding:
+    samples, result = evidence.samples, evidence.result
+    if chance < _STILL_CHANCE:
+        claim = "No equation follows the data. They look more orderly than noise, but too faintly to be sure."
+        return Finding("no_motion", claim, "Measure more samples. If one state rises and falls, try order=2.")
     noise = [f"{rounded(result.noise[k], digits=2)} in {result.states[k]}" for k in np.flatnonzero(samples.measured)]
-    claim = f"The data do not move beyond their noise ({', '.join(noise[:3])}) in any way that an equation explains."
+    claim = f"The data do not move beyond their noise ({', '.join(noise[:3])})."
     return Finding("no_motion", claim, "Start away from rest, record for longer, or sample fast motion faster.")
-
-
-def _outliers(evidence: Evidence) -> list[Finding]:
-    data, samples = evidence.task.data, evidence.task.samples
-    given = sum(
-        np.isfinite(x).sum() for x in data.select(list(compress(evidence.result.states, samples.measured)), []).x
-    )
-    count = (evidence.fit.problem.noise.excess > 0).sum() + given - samples.seen.sum()
-    return [Finding("outliers", f"Left out as outliers: {count} of the {given} values.")] if count else []

@@ -103,15 +103,20 @@ def _solve_for_the_end(
                 transfer[i, 2, r, c] = m[r, 2 * dim + c] - m[r, 3 * dim + c]
 
 
+def on_parabola(points: Array, fraction: Array | float) -> Array:
+    """The value at a `fraction` of a step, on the parabola through its three `points` (n, 3, ...)."""
+    start, middle, end = points[:, 0], points[:, 1], points[:, 2]
+    return start + fraction * (end - start + 2 * (1 - fraction) * (2 * middle - start - end))
+
+
 def local_error(field: Field, step: Step, h: Array) -> Array:
     """An estimate of each step's error, (n, dim), from a sixth-order formula on the same nodes."""
     dim, z, h = field.signature.dim, step.points, h[:, None]
     f0, fm, f1 = (field.rates(z[:, s]) for s in range(3))
 
     def inside(fraction: float, bend: Array) -> Array:
-        point = z[:, 0] + fraction * (z[:, 2] - z[:, 0])
-        point[:, -1] = z[:, 0, -1]
-        point[:, :dim] += bend
+        point = on_parabola(z, fraction)
+        point[:, :dim] = z[:, 0, :dim] + fraction * rise + bend
         return field.rates(point)
 
     rise = z[:, 2, :dim] - z[:, 0, :dim]

@@ -29,17 +29,19 @@ def roll_out(
         rates: Maps points (trajectory, width) to velocities (trajectory, dim).
         x0: Starts, (trajectory, dim).
         h: Each curve's steps, (trajectory, steps); 0 pads a curve that has ended.
-        context: What else the field reads at the start and the end of each step, (trajectory, steps, 2, width - dim).
+        context: What else the field reads at the start, middle and end of each step,
+            (trajectory, steps, 3, width - dim).
         limit: The size (dim,) at which a state counts as diverged. It stays there, so the other curves' gradient
             stays finite.
     """
     steps = h.shape[1]
-    lengths, begins = h.T[:, :, None].unbind(), context[:, :, 0].unbind(1)
-    changes = (context[:, :, 1] - context[:, :, 0]).unbind(1)
+    lengths, (start, middle, end) = h.T[:, :, None].unbind(), context.unbind(2)
+    bend = 2 * (start + end) - 4 * middle
+    begins, slopes, bends = (part.unbind(1) for part in (start, end - start - bend, bend))
 
     def by_step_number(s: Tensor, x: Tensor) -> Tensor:
         i, fraction = divmod(s.item(), 1)
-        rest = torch.add(begins[int(i)], changes[int(i)], alpha=fraction)
+        rest = begins[int(i)].add(slopes[int(i)], alpha=fraction).add_(bends[int(i)], alpha=fraction**2)
         return lengths[int(i)] * rates(torch.cat([x.clamp(-limit, limit), rest], dim=1))
 
     # `perturb` keeps each step's last reading inside that step.

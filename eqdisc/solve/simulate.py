@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.integrate import LSODA, RK45
 
+from eqdisc.data.inputs import Inputs
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Field
@@ -18,31 +19,26 @@ _KINKED = 1e3  # times both, for a field with countless kinks, each of which the
 _FAR, _HUGE = 10.0, 1e100  # times a state's size
 _BLOCK = 5_000  # steps between two looks at the solver's pace
 _MOST_STEPS, _MOST_STEPS_FAR, _PATIENCE = 5_000_000, 50_000, 150_000
+_POWERS = np.arange(4.0)
 _SHORT, _TRIES = 3, 8  # a stretch of this many intervals is first given this many explicit steps for each
 
 
 @dataclass(frozen=True)
 class Course:
-    """What a field reads besides its states: inputs `u` (time, inputs) at the times `t`, and the run's index."""
+    """What a field reads besides its states: the times `t`, the `inputs` sampled at them, and the run's index."""
 
     t: Array
-    u: Array
-    hold: bool
+    inputs: Inputs
     run: int = 0
-
-    @property
-    def slopes(self) -> Array:
-        """Of the inputs in each interval, (time - 1, inputs)."""
-        return np.diff(self.u, axis=0) / np.diff(self.t)[:, None] * (not self.hold)
 
     def context(self, field: Field, elapsed: Array) -> Array:
         """Points (steps, 3, width), without states, at the start, middle and end of the steps between these times."""
         times = np.c_[elapsed[:-1], (elapsed[:-1] + elapsed[1:]) / 2, elapsed[1:]]
         own = self.t - self.t[0]
         i = np.searchsorted(own, elapsed[:-1], side="right") - 1
-        u = self.u[i, None] + self.slopes[i, None] * (times - own[i, None])[:, :, None]
-        states = np.zeros((times.size, field.signature.dim))
-        z = field.signature.points(states, u.reshape(times.size, self.u.shape[1]), self.t[0] + times.ravel(), self.run)
+        h = own[i + 1] - own[i]
+        u = self.inputs.at(i, h, (times - own[i, None]) / h[:, None]).reshape(times.size, len(self.inputs.rules))
+        z = field.signature.points(np.zeros((times.size, field.signature.dim)), u, self.t[0] + times.ravel(), self.run)
         return z.reshape(len(times), 3, field.signature.width)
 
 
@@ -73,7 +69,11 @@ def solve(field: Field, x0: Array, course: Course, size: Array, *, effort: float
     """
     solver = _Solver(field, x0, course, size, effort)
     # The solver restarts wherever an input jumps or bends.
-    changes = np.diff(course.u[:-1] if course.hold else solver.slopes, axis=0).any(axis=1)
+    value, slope, *bends = solver.polynomials.swapaxes(0, 1)
+    jumps = (value[1:] != value[:-1]) & (slope[:-1] == 0)
+    changes = (jumps | (np.diff(slope, axis=0) != 0) | np.any(bends, axis=0)[:-1] | np.any(bends, axis=0)[1:]).any(
+        axis=1
+    )
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for first, last in pairwise(np.unique([0, *(1 + np.flatnonzero(changes)), len(course.t) - 1]).tolist()):
             solver.interval, brief = first, last - first <= _SHORT
@@ -90,7 +90,11 @@ def solve(field: Field, x0: Array, course: Course, size: Array, *, effort: float
 class _Solver:
     def __init__(self, field: Field, x0: Array, course: Course, size: Array, effort: float):
         self.field, self.course, self.effort, self.dim = field, course, effort, len(x0)
-        self.elapsed, self.slopes = course.t - course.t[0], course.slopes
+        self.elapsed, h = course.t - course.t[0], np.diff(course.t)
+        # In the time since each sample, (intervals, 4, inputs).
+        self.polynomials = (
+            course.inputs.polynomials(np.arange(len(h)), h).swapaxes(0, 1) / h[:, None, None] ** _POWERS[:, None]
+        )
         self.size = np.maximum(size, np.abs(x0))
         self.size[self.size == 0] = 1.0
         loose = _KINKED if isinstance(field, NetworkField) and field.activation == "relu" else 1.0
@@ -98,7 +102,7 @@ class _Solver:
         self.floor = loose * _ABSOLUTE * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * self.size), self.size)
         self.x = np.full((len(course.t), self.dim), np.nan)
         self.x[0] = x0
-        self.point = field.signature.points(self.x[:1], course.u[0], run=course.run)
+        self.point = field.signature.points(self.x[:1], course.inputs.values[0], run=course.run)
         self.times: list[float] = []
         self.nodes: list[Array] = []
         self.diverged_at: float | None = None
@@ -108,8 +112,8 @@ class _Solver:
     def at(self, now: float, state: Array) -> Array:
         z, course, i = self.point[0], self.course, self.interval
         z[: self.dim], z[-2] = state, course.t[0] + now
-        if course.u.size:
-            z[self.dim : -2] = course.u[i] if course.hold else course.u[i] + self.slopes[i] * (now - self.elapsed[i])
+        if course.inputs.rules:
+            z[self.dim : -2] = (now - self.elapsed[i]) ** _POWERS @ self.polynomials[i]
         self.calls += 1
         return self.point
 

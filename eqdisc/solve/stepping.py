@@ -4,6 +4,7 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.base import Field
+from eqdisc.solve.collocation import on_parabola
 
 
 def integrate(field: Field, x0: Array, h: Array, context: Array, substeps: int = 1) -> Array:
@@ -17,7 +18,7 @@ def integrate(field: Field, x0: Array, h: Array, context: Array, substeps: int =
     curves[:, 0], states, rest = x0, z[:, :dim], z[:, dim:]
     fractions = np.linspace(0, 1, 2 * substeps + 1)[:, None, None]
     for i, half in enumerate(h.T[:, :, None] / (2 * substeps)):
-        contexts = context[:, i, 0] + fractions * (context[:, i, 1] - context[:, i, 0])
+        contexts = on_parabola(context[:, i], fractions)
         for j in range(0, 2 * substeps, 2):
             states[:], rest[:] = x, contexts[j]
             a = half * field.rates(z)
@@ -34,6 +35,11 @@ def integrate(field: Field, x0: Array, h: Array, context: Array, substeps: int =
 def runs_from(field: Field, z: Array, step: float, steps: int, substeps: int = 1) -> Array:
     """Curves (n, steps + 1, dim) on even times from the points `z` (n, width), with the inputs held."""
     dim = field.signature.dim
-    context = np.tile(z[:, None, None, dim:], (1, steps, 2, 1))
-    context[..., -2] += step * (np.arange(steps)[:, None] + [0, 1])
-    return integrate(field, z[:, :dim], np.full((len(z), steps), step), context, substeps)
+    return integrate(field, z[:, :dim], np.full((len(z), steps), step), held(z, step, steps)[..., dim:], substeps)
+
+
+def held(z: Array, step: float, steps: int) -> Array:
+    """The points `z` (n, width) at the start, middle and end of even steps in time, (n, steps, 3, width)."""
+    context = np.tile(z[:, None, None], (1, steps, 3, 1))
+    context[..., -2] += step * (np.arange(steps)[:, None] + [0, 0.5, 1])
+    return context

@@ -48,7 +48,7 @@ def largest_slope(field: Any, box: Array) -> float:
     """A Lipschitz constant on all of a `box` (dim, 2): proved for a fitted field, and else the field's own word."""
     source = getattr(field, "source", None)
     if isinstance(source, NetworkField) and source.stands_alone:
-        return source.lipschitz(source.signature.points(box.T))
+        return source.lipschitz_bound(source.signature.points(box.T))
     if isinstance(source, SymbolicField):
         dim, cuts = len(box), int(_CELLS ** (1 / len(box)))
         places, side = np.indices([cuts] * dim).reshape(dim, -1), np.diff(box) / cuts

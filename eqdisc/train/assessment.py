@@ -81,7 +81,7 @@ def assess(task: Task, snapshot: Snapshot, region: Array | None = None) -> Asses
         lipschitz=assumed(stated.lipschitz, lipschitz),
         offset=assumed(stated.offset, offset),
         noise_bound=assumed(stated.noise_bound, noise),
-        model_lipschitz=lipschitz,
+        model_lipschitz=lipschitz if stated.lipschitz is None else field.lipschitz_bound(z),
         model_offset=offset,
         field_size=float(np.linalg.norm(field.rates(z), axis=1).max()),
         region=states,

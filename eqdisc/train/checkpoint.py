@@ -31,15 +31,16 @@ def pack_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "field": _pack_field(field),
         "arrays": [torch.tensor(a) for a in (x, problem.mesh.pieces, problem.scale, problem.pinned, *noise)],
-        "numbers": [float(problem.slack), float(problem.redundancy)],
+        "numbers": [float(problem.slack), float(problem.redundancy), problem.censored_rows],
+        "rules": problem.mesh.samples.inputs.rules,
     }
 
 
 def unpack_snapshot(saved: dict[str, Any], samples: Samples) -> Snapshot:
     """The snapshot that was fitted to these `samples`."""
     x, pieces, scale, pinned, *noise = (tensor.cpu().numpy() for tensor in saved["arrays"])
-    field, (slack, redundancy) = _unpack_field(saved["field"]), saved["numbers"]
-    problem = Problem(Mesh(samples, pieces), Noise(*noise), slack, scale, pinned, field.signature.order, redundancy)
+    field, (slack, *counts) = _unpack_field(saved["field"]), saved["numbers"]
+    problem = Problem(Mesh(samples, pieces), Noise(*noise), slack, scale, pinned, field.signature.order, *counts)
     return Snapshot(problem, field, x)
 
 
@@ -63,9 +64,11 @@ def pack(progress: Progress) -> dict[str, Any]:
 
 def unpack(task: Task, saved: dict[str, Any]) -> Progress:
     def one(entry: dict[str, Any]) -> Candidate:
-        source = task if entry["whole"] else task.excerpt
+        source = task.under(entry["rules"])
+        source = source if entry["whole"] else source.excerpt
         fit = Linearisation(*unpack_snapshot(entry, source.samples), free=entry["free"])
-        return Candidate(fit, task.excerpt.library(entry["outline"]), tuple(entry["support"]), entry["outline"])
+        library = task.excerpt.library(entry["outline"])
+        return Candidate(fit, library and library.under(fit.field), tuple(entry["support"]), entry["outline"])
 
     alternatives = [Alternative(_unpack_field(field), score, misfit) for field, score, misfit in saved["alternatives"]]
     return Progress(tuple(map(one, saved["candidates"])), tuple(alternatives), saved["power"])

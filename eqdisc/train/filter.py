@@ -29,8 +29,9 @@ class Filter:
         spread: The standard deviation of each innovation, (rows,).
     """
 
-    def __init__(self, transition: Array, process: Array, variance: Array, first: Array, rows: int):
+    def __init__(self, transition: Array, process: Array, variance: Array, first: Array):
         self._transition, self._first, self._seen = transition, first, variance < np.inf
+        rows = int(self._seen.sum())
         self._before, self._gain, self.spread = (
             np.empty_like(process),
             np.empty((rows, process.shape[1])),

@@ -6,7 +6,7 @@ import numpy as np
 
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
-from eqdisc.solve.collocation import Step
+from eqdisc.solve.collocation import Step, on_parabola
 
 
 class Mesh:
@@ -53,8 +53,8 @@ class Mesh:
         """The points at the start, middle and end of each step, (nodes - 1, 3, width), without their states."""
         s, i, dim = self.samples, self.interval, self.y.shape[1]
         z = np.zeros((len(i), 3, dim + s.u.shape[1] + 2))
-        change = (s.u[i + 1] - s.u[i]) * (s.h[i, None] > 0) * (not s.hold)
-        z[:, :, dim:-2] = s.u[i, None] + self.fractions[:, :, None] * change[:, None]
+        if s.u.size:
+            z[:, :, dim:-2] = s.inputs.at(i, s.h[i], self.fractions)
         z[:, :, -2] = s.t[i, None] + self.fractions * s.h[i, None]
         z[:, :, -1] = s.run[i, None]
         return z
@@ -63,6 +63,4 @@ class Mesh:
         """The states (positions, dim) on the parabolas through each step's three points."""
         node = np.interp(position, self.position, np.arange(len(self)))
         i = np.minimum(node.astype(int), len(self) - 2)
-        s = (node - i)[:, None]
-        start, middle, end = step.points[i, :, : self.y.shape[1]].transpose(1, 0, 2)
-        return (2 * s - 1) * ((s - 1) * start + s * end) + 4 * s * (1 - s) * middle
+        return on_parabola(step.points[i, :, : self.y.shape[1]], (node - i)[:, None])

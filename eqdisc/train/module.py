@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.accelerators import MPSAccelerator
 from lightning.pytorch.plugins import TorchCheckpointIO
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning_utilities import apply_to_collection
 from torch.optim import Optimizer
 
 from eqdisc.errors import FitError, InputError
-from eqdisc.folders import CHECKPOINT, write_whole
+from eqdisc.folders import CHECKPOINT, is_one_process, write_whole
 from eqdisc.train.recipe import Run
 
 CHECKPOINT_SECONDS = 1.0
@@ -40,10 +41,14 @@ _DEFAULTS: dict[str, Any] = {
 class Fitter(LightningModule):
     """Steps through a `run` until it is done, and keeps a recent `checkpoint`."""
 
+    steps: torch.Tensor
+
     def __init__(self, run: Run, checkpoint: Path | None = None):
         super().__init__()
         self.run, self.checkpoint, self.automatic_optimization = run, checkpoint, False
         self._due = time.monotonic() + CHECKPOINT_SECONDS
+        # A buffer, since only the state comes back from a spawned process.
+        self.register_buffer("steps", torch.tensor(0))
 
     def configure_optimizers(self) -> Optimizer:
         return self.run.optimizer()
@@ -51,6 +56,7 @@ class Fitter(LightningModule):
     def training_step(self, batch: int) -> None:
         if self.run.share < 1:
             self.run.step(self)
+            self.steps += 1
         self.trainer.should_stop = self.run.share >= 1
 
     def on_train_batch_end(self, *_: Any) -> None:
@@ -92,7 +98,7 @@ class Checkpoints(TorchCheckpointIO):
 
 def train(
     run: Run, *, checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]
-) -> None:
+) -> Fitter:
     """Take `run` to its end, from its checkpoint if there is one.
 
     Args:
@@ -102,8 +108,9 @@ def train(
         trainer = _trainer(checkpoints, callbacks, options)
         path = checkpoints.path.absolute() if checkpoints else None
         resume = path if path and path.exists() else None
+        fitter = Fitter(run, path)
         try:
-            trainer.fit(Fitter(run, path), train_dataloaders=itertools.count(), ckpt_path=resume)
+            trainer.fit(fitter, train_dataloaders=itertools.count(), ckpt_path=resume)
         # Lightning leaves with status 0 on SIGTERM, and turns Ctrl-C into an exit.
         except SIGTERMException:
             raise SystemExit(143) from None
@@ -113,20 +120,28 @@ def train(
             raise
     if run.share < 1:
         raise FitError("Training was stopped before its end, so there is no result. Lift the trainer's limit.")
+    return fitter
 
 
 def _trainer(checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]) -> Trainer:
     settings = {**_DEFAULTS, **options}
     plugins = list(settings.pop("plugins", ()))
-    if settings["devices"] == settings["num_nodes"] == 1:
+    if is_one_process(settings):
         # Inside a Slurm allocation, Lightning would otherwise take one fit for a part of a distributed one.
         plugins.append(LightningEnvironment())
+    elif SLURMEnvironment.detect() and not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        plugins.append(SLURMEnvironment(auto_requeue=False))
+    # Inside Slurm, Lightning resumes from any hpc_ckpt_*.ckpt in its root folder, whoever wrote it.
+    settings.setdefault("default_root_dir", (checkpoints.path.parent if checkpoints else Path("outputs")) / "lightning")
     if checkpoints:
         plugins.append(checkpoints)
     try:
-        return Trainer(callbacks=list(callbacks), plugins=plugins, **settings)
+        trainer = Trainer(callbacks=list(callbacks), plugins=plugins, **settings)
     except Exception as error:  # Lightning refuses options with errors of many types
         raise InputError(f"The trainer options {dict(options)} cannot be used: {str(error).splitlines()[0]}") from error
+    if isinstance(trainer.accelerator, MPSAccelerator):
+        raise InputError("An Apple GPU has no double precision, which training needs. Use accelerator='cpu'.")
+    return trainer
 
 
 @contextmanager

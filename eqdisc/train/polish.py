@@ -29,7 +29,7 @@ def first_norm(problem: Problem, x: Array, power: float | None) -> Norm | None:
     """The norm to begin with, given the nodes `x`; None if least squares is to stay."""
     samples, noise = problem.mesh.samples, problem.noise
     doubtful = noise.memory.any() or noise.excess.any() or problem.redundancy > 1 or problem.floor > 0.1
-    if power == 2 or (power is None and doubtful):
+    if power == 2 or (power is None and (doubtful or samples.censored.any())):
         return None
     norm = choose_norm(((samples.y - x[problem.mesh.at_samples]) / np.sqrt(noise.variance))[:, samples.measured])
     return Norm(power, norm.ball, 0.0) if power else norm if norm.variance < _WORTHWHILE else None
@@ -93,8 +93,7 @@ def polish(
 def _longest_windows(fit: Linearisation) -> Windows:
     """Whole runs, cut only where they are very long or where errors grow, as in chaos."""
     problem, samples = fit.problem, fit.problem.mesh.samples
-    surprise = np.zeros_like(samples.y)
-    surprise[samples.seen] = np.log(fit.spread**2 / problem.noise.variance[samples.seen])
+    surprise = np.where(samples.seen, np.log(fit.by_sample(fit.spread) ** 2 / problem.noise.variance), 0.0)
     load = np.where(samples.first, 0.0, np.minimum(surprise, 2).sum(axis=1))
     load /= samples.y.shape[1] * (_GROWTH + 2 * np.log(samples.longest))
     load = np.cumsum(np.maximum(load, np.r_[0, problem.mesh.pieces] / _LONGEST))

@@ -11,7 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
+from eqdisc.data import censoring
+from eqdisc.data.artefacts import Flag
 from eqdisc.data.noise import PRECISION, Noise
+from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import FitError
 from eqdisc.fields.base import Field
@@ -40,6 +43,7 @@ class Problem:
         pinned: Known starting values, (samples, dim); NaN elsewhere.
         order: Of the equation. All but the last of its blocks of states obey x' = x_dot, which needs next to no slack.
         redundancy: How many residuals count as one, where they are correlated.
+        censored_rows: The deviance that the censored values are expected to add, so how many residuals they count as.
     """
 
     mesh: Mesh
@@ -49,19 +53,33 @@ class Problem:
     pinned: Array
     order: int = 1
     redundancy: float = 1.0
+    censored_rows: int = 0
 
     @property
     def exact(self) -> bool:
         """Whether the residuals are taken to be noise alone."""
         return self.redundancy == 1
 
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """What each input does between samples."""
+        return self.mesh.samples.inputs.rules
+
     @cached_property
     def seen(self) -> Array:
-        return ~np.isnan(self.mesh.y)
+        """The values that have a row in the regression, (nodes, dim)."""
+        return self.mesh.scatter(self.mesh.samples.seen | self.mesh.samples.censored, False)
+
+    @cached_property
+    def censored(self) -> tuple[Array, Array]:
+        """The node and the state of each censored value."""
+        i, k = np.nonzero(self.mesh.samples.censored)
+        return self.mesh.at_samples[i], k
 
     @cached_property
     def rows(self) -> int:
-        return int(self.seen.sum())
+        """How many residuals there are to estimate the noise from."""
+        return int(self.mesh.samples.seen.sum()) + self.censored_rows
 
     @property
     def length(self) -> float:
@@ -107,11 +125,33 @@ class Problem:
         blocks[:, : len(eye), : len(eye)] += process[:, :, None] * eye
         return blocks, np.where(self.seen, _WHITE_SHARE * variance + excess, np.inf)
 
-    def filter(self, transition: Array) -> Filter:
+    def beyond_limits(self, x: Array) -> tuple[Array, Array]:
+        """How many noise deviations the nodes `x` lie beyond each censored value's limit, and that signed deviation."""
+        samples = self.mesh.samples
+        side = np.where(samples.flags[samples.censored] == Flag.FLOOR, 1, -1)
+        deviation = side * np.sqrt(self.noise.variance[samples.censored])
+        return (samples.limits[samples.censored] - x[self.censored]) / deviation, deviation
+
+    def residual(self, x: Array) -> tuple[Array, Array, float]:
+        """The working residuals at the nodes `x` and their variances, (nodes, dim), and a correction of the deviance.
+
+        A censored value acts as the Gaussian one that has its deviance and the same slope.
+        """
+        residual, variance = self.mesh.y - x, self._covariances[1]
+        if not len(self.censored[0]):
+            return residual, variance, 0.0
+        z, deviation = self.beyond_limits(x)
+        root, slope = censoring.signed_root(z)
+        working, variance = deviation / slope, variance.copy()
+        residual[self.censored] = -root * working
+        variance[self.censored] += working**2 - deviation**2
+        return residual, variance, self.censored_rows - float(np.log(working**2).sum())
+
+    def filter(self, transition: Array, variance: Array) -> Filter:
         if self.noise.memory.any():
             decay = self._decay[:, :, None] * np.eye(len(self.scale))
             transition = np.block([[transition, decay - transition], [np.zeros_like(decay), decay]])
-        return Filter(transition, *self._covariances, self.mesh.first, self.rows)
+        return Filter(transition, self._covariances[0], variance, self.mesh.first)
 
     def with_noise(self, noise: Noise) -> "Problem":
         """The problem under the `noise` of the measured states. Each hidden state gets a matching variance."""
@@ -121,6 +161,10 @@ class Problem:
         for k in np.flatnonzero(~samples.measured):
             variance[:, k] = share * self.scale[k] ** 2 if k < block else variance[:, k - block] / samples.step**2
         return replace(self, noise=replace(noise, variance=variance))
+
+    def on(self, samples: Samples) -> "Problem":
+        """The problem with other `samples` at the same times."""
+        return replace(self, mesh=Mesh(samples, self.mesh.pieces))
 
     def pin(self, x: Array) -> Array:
         """The nodes `x` with the known starting values in place."""
@@ -156,14 +200,15 @@ class Linearisation:
     ):
         self.problem, self.field, self.x, self.free = problem, field, x, free
         self.step = step or collocation.linearise(field, x, problem.mesh.h, problem.mesh.context)
-        self._filter = problem.filter(self.step.transition)
+        residual, variance, correction = problem.residual(x)
+        self._filter = problem.filter(self.step.transition, variance)
         self.spread = self._filter.spread
         self.columns = field.sensitivity(self.step.points, self.step.transfer) if free else np.empty((*x[1:].shape, 0))
         both = np.concatenate([self.columns, self.step.miss[:, :, None]], axis=2)
-        both = self._filter.whiten(self._padded(both), problem.mesh.y - x)
+        both = self._filter.whiten(self._padded(both), residual)
         self.a, self.b = both[:, :-1], -both[:, -1]
         self.rss = float(self.b @ self.b)
-        self.log_determinant = 2 * float(np.log(self._filter.spread).sum())
+        self.log_determinant = 2 * float(np.log(self._filter.spread).sum()) + correction
         if not np.isfinite(self.rss + self.log_determinant + np.vdot(both, both)):
             raise DivergedError
 
@@ -179,6 +224,18 @@ class Linearisation:
     def whiten(self, columns: Array) -> Array:
         """More columns of the regression (rows, p), from their sensitivities (nodes - 1, dim, p)."""
         return self._filter.whiten(self._padded(columns))
+
+    def whiten_readings(self, change: Array) -> Array:
+        """The column of the regression (rows,) for a `change` (samples, dim) in the predicted readings alone."""
+        pushes = self._padded(np.zeros((*self.step.miss.shape, 1)))
+        return -self._filter.whiten(pushes, self.problem.mesh.scatter(change, 0.0))[:, 0]
+
+    def by_sample(self, rows: Array, fill: float = np.nan) -> Array:
+        """One number for each row of the regression, as (samples, dim)."""
+        samples = self.problem.mesh.samples
+        out = np.full_like(samples.y, fill)
+        out[samples.seen | samples.censored] = rows
+        return out
 
     def nodes(self, step: Array) -> Array:
         """The best nodes after a `step` in the parameters."""
@@ -200,9 +257,11 @@ class Linearisation:
         if noise.memory.any():
             return np.nan_to_num(samples.y - self.x[self.problem.mesh.at_samples]) ** 2, weights
         _, pull, information = self._filter.smooth(self.step.miss, self.b, leverage=True)
-        variance, information = (noise.variance + noise.excess)[samples.seen], np.maximum(information, 1e-300)
-        squares[samples.seen] = variance * pull**2 / information
-        weights[samples.seen] = np.minimum(variance * information, 1)
+        pull, information = (self.by_sample(rows)[samples.seen] for rows in (pull, np.maximum(information, 1e-300)))
+        variance, excess = noise.variance[samples.seen], noise.excess[samples.seen]
+        # The error of each value's forecast from all the others, over that error's variance if it is no outlier.
+        squares[samples.seen] = variance * (pull / information) ** 2 / np.maximum(1 / information - excess, variance)
+        weights[samples.seen] = np.minimum((variance + excess) * information, 1)
         return squares, weights
 
     def deviance(self, rss: float | None = None) -> float:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import median_filter
 
+from eqdisc.data import censoring
 from eqdisc.data.noise import PRECISION, fit_variance, outlying
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
@@ -24,25 +25,31 @@ def renoised(fit: Linearisation, *, shaped: bool = True) -> Problem:
     squares, weights = fit.residuals()
     overfit = 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
     squares *= overfit
+    if samples.censored.any():
+        z, deviation = problem.beyond_limits(fit.x)
+        ratios, weights[samples.censored] = censoring.evidence_of_variance(z)
+        squares[samples.censored] = ratios * deviation**2
     raw = np.nan_to_num(samples.y - x) ** 2
     wild, size = problem.noise.excess > 0, x if shaped else np.ones_like(x)
     variance = fit_variance(samples, size, squares, weights * ~wild)
-    found = outlying(np.where(wild, raw, squares) / variance, samples.seen, overfit**4)
+    found = outlying(squares / variance, samples.seen, overfit**4)
     if found.any():  # a stretch that the model misses is no outlier
         gaps = np.nan_to_num(samples.y - x)
         found &= np.abs(median_filter(gaps, size=(5, 1), mode="mirror")) < 0.4 * np.abs(gaps)
     if (found != wild).any():
-        variance = fit_variance(samples, size, np.where(wild, raw, squares), weights * ~found)
-    return problem.with_noise(
+        variance = fit_variance(samples, size, squares, weights * ~found)
+    problem = problem.with_noise(
         replace(problem.noise, variance=variance).with_outliers(found, np.maximum(raw, squares * ~wild))
     )
+    return replace(problem, censored_rows=round(np.sum(censoring.signed_root(problem.beyond_limits(fit.x)[0])[0] ** 2)))
 
 
 def innovations(fit: Linearisation) -> Array:
     """Each sample's error when forecast from those before it, in units of its deviation: (samples, dim), or NaN."""
     samples = fit.problem.mesh.samples
-    out = np.full_like(samples.y, np.nan)
-    out[samples.seen] = fit.b
+    out = fit.by_sample(fit.b)
+    # The score of a censored value makes up for the bias of the values that just passed the limit.
+    out[samples.censored] *= censoring.signed_root(fit.problem.beyond_limits(fit.x)[0])[1]
     out[samples.first] = np.nan
     return out
 

@@ -39,7 +39,7 @@ class _ShootingRun(SolvedRun):
 
     def advance(self) -> None:
         self.stage, step = self.steps[self.done]
-        self.progress = step(self.task, self.progress)
+        self.progress = stages.advanced(self.task, self.progress, step)
         self.done += 1
         self.share = self.done / len(self.steps)
 

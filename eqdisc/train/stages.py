@@ -1,6 +1,7 @@
 """The steps of the default recipe. Each maps the progress so far to the next."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from eqdisc.errors import FitError, InputError
 from eqdisc.fields.library import Library
+from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.train import residuals
 from eqdisc.train.candidate import Candidate
 from eqdisc.train.gauss_newton import refine
@@ -41,10 +43,15 @@ _LONGEST_MEMORY = 0.95  # noise that is more correlated than this cannot be told
 def steps(task: Task, power: float | None) -> list[tuple[str, Step]]:
     return [
         ("start", start),
-        *(("shoot", step) for step in (*_DESCENT, restart, widen, weigh, choose)),
+        *(("shoot", step) for step in (*_DESCENT, restart, interpolate, rebalance, widen, readmit, weigh, choose)),
         ("roll out", tighten),
         ("roll out", partial(roll_out, power=power)),
     ]
+
+
+def advanced(task: Task, progress: Progress, step: Step) -> Progress:
+    """The progress after a `step`, under the rules for the inputs that were chosen so far."""
+    return step(task.under(progress.best.fit.problem.rules) if progress.candidates else task, progress)
 
 
 def shoot(task: Task, progress: Progress, *, slack: float, keep: int, renoise: bool) -> Progress:
@@ -96,13 +103,58 @@ def restart(task: Task, progress: Progress) -> Progress:
     if close or not (coarse or rough or (residuals.is_structured(best.fit) and best.fit.problem.floor < 1e-3)):
         return progress
     try:
-        other = start(task, progress, "interpolated")
-        for step in _DESCENT:
-            other = step(task, other)
+        other = _afresh(task, "interpolated")
     except FitError:
         return progress
     redundancy = doubted(best).fit.problem.redundancy
     return min(progress, other, key=lambda attempt: attempt.best.counting(redundancy).score)
+
+
+def _afresh(task: Task, outline: str) -> Progress:
+    progress = start(task, Progress(), outline)
+    for step in _DESCENT:
+        progress = step(task, progress)
+    return progress
+
+
+def interpolate(task: Task, progress: Progress) -> Progress:
+    """Choose what each input does between samples, by its shape and by the score of the fit under each rule."""
+    redundancy = doubted(progress.best).fit.problem.redundancy
+
+    def score(candidate: Candidate) -> float:
+        return candidate.counting(redundancy).score + task.rule_cost(candidate.fit.problem.rules)
+
+    best = progress.best
+    for _ in task.signature.inputs:
+        before = best
+        for rules in task.other_rules(before.fit.problem.rules):
+            other = refit(task, before, before.fit.problem.on(task.excerpt.under(rules).samples))
+            if other is not before and score(other) < score(before) + 2 * MARGIN:  # it may now need fewer terms
+                best = min(best, climb(other), key=score)
+        if best is before:
+            break
+    if best is progress.best:
+        return progress
+    # The noise, and perhaps the terms, had made up for the wrong rule.
+    attempts = [settle(task, settle(task, Progress((best,))))]
+    with suppress(FitError):
+        attempts.append(_afresh(task.under(best.fit.problem.rules), best.outline))
+    return min(attempts, key=lambda attempt: score(attempt.best))
+
+
+def rebalance(task: Task, progress: Progress) -> Progress:
+    """Choose the equations that make up for a known term, where a conserved sum leaves a choice."""
+    best = progress.best
+    for place, ways in enumerate(task.model.fixed_parts(task.signature)):
+        for part in ways if len(ways) > 1 and best.library else ():
+            old = best.field
+            if part != old.parts[place] and best.library:
+                parts = [*old.parts[:place], part, *old.parts[place + 1 :]]
+                field = SymbolicField(old.signature, parts, old.constants, old.parameters)
+                if fit := refine(best.fit.problem, field, best.fit.x):
+                    other = climb(replace(best, fit=fit, library=best.library.under(field)))
+                    best = min(best, other.counting(best.fit.problem.redundancy), key=lambda candidate: candidate.score)
+    return progress if best is progress.best else Progress((best,))
 
 
 def widen(task: Task, progress: Progress) -> Progress:
@@ -116,6 +168,14 @@ def widen(task: Task, progress: Progress) -> Progress:
     if fit is None:
         raise FitError("The model found on an excerpt is not finite on all the data. Leave out the runs that differ.")
     return Progress((refit(task, replace(best, fit=fit), replace(renoised(task, fit), slack=FIRM)),))
+
+
+def readmit(task: Task, progress: Progress) -> Progress:
+    """Judge the outliers again, since some were set aside by a model that has since improved."""
+    best = progress.best
+    if best.fit.problem.noise.excess.any():
+        best = refit(task, best, renoised(task, best.fit))
+    return replace(progress, candidates=(best, *progress.candidates[1:]))
 
 
 def weigh(task: Task, progress: Progress) -> Progress:
@@ -197,5 +257,6 @@ def roll_out(task: Task, progress: Progress, *, power: float | None) -> Progress
 
 def first_snapshot(task: Task) -> tuple[Snapshot, Library | None]:
     """Where gradient descent begins: after the start stage, or at random weights for a field that is no formula."""
-    best = widen(task, start(task, Progress())).best
+    progress = rebalance(task, interpolate(task, start(task, Progress())))
+    best = advanced(task, progress, widen).best
     return Snapshot(best.fit.problem, best.fit.field, best.fit.x), best.library

@@ -1,11 +1,14 @@
 """A model and its data, prepared once: the samples, the smooth curves and the scales that follow from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from eqdisc.data.artefacts import Flag, codes
+from eqdisc.data.inputs import RULES
 from eqdisc.data.noise import PRECISION, Noise, fit_variance, outlying
 from eqdisc.data.samples import Samples
 from eqdisc.data.smoothing import Curve, smooth
@@ -62,19 +65,54 @@ class Task:
         stated: Stated,
         samples: Samples | None = None,
     ):
-        self.data, self.model, self.seed, self.weighted, self.stated = data, model, seed, weighted, stated
-        self.signature = model.signature(data)
+        self.model, self.seed, self.weighted, self.stated = model, seed, weighted, stated
+        self.signature, self.given = model.signature(data), data
+        self.data = data = _without_codes(data, self.signature.inputs)
         self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs)
         if (self.samples.h > 0).sum() < 3:
             raise InputError(
                 f"The data have {len(self.samples)} samples in {len(data)} run(s), which is too few to fit anything. "
                 "Give at least 4 samples in a run, or more runs."
             )
-        self.samples = samples or self.samples.cut_at_gaps()
+        self.samples = samples or self.samples.screened(censoring=weighted).cut_at_gaps()
         self.known_starts = self._known_starts()
         opens = self.samples.t == np.array([t[0] for t in data.t])[self.samples.run]
         self.pinned = np.where(opens[:, None], self.known_starts[self.samples.run], np.nan)
         self._libraries: dict[str, Library | None] = {}
+        self._variants = {self.samples.inputs.rules: self}
+
+    def under(self, rules: Sequence[str]) -> "Task":
+        """The task with these rules for the inputs between samples."""
+        if (rules := tuple(rules)) not in self._variants:
+            self._variants[rules] = other = copy(self)
+            other.samples = self.samples.following(self.data_under(rules), self.signature.inputs)
+            other.excerpt = other if self.excerpt is self else self.excerpt.under(rules)
+        return self._variants[rules]
+
+    def data_under(self, rules: Sequence[str]) -> Trajectories:
+        """The data with these rules stated."""
+        names = self.data.input_names
+        stated = dict(zip((*names, *self.signature.inputs), (*self.data.rules(names), *rules), strict=True))
+        return self.data.replaced(
+            between=stated if len(set(stated.values())) > 1 else next(iter(stated.values()), "hold")
+        )
+
+    @cached_property
+    def rule_costs(self) -> list[dict[str, float]]:
+        """For each input, the rules that it may follow, with −2 log of their prior odds."""
+        return [self.data.rule_costs(name) for name in self.signature.inputs]
+
+    def rule_cost(self, rules: Sequence[str]) -> float:
+        return sum(costs[rule] for costs, rule in zip(self.rule_costs, rules, strict=True))
+
+    def other_rules(self, rules: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """The choices that differ from `rules` in one input, or give all inputs that can take it the same rule."""
+        single = [(*rules[:k], rule, *rules[k + 1 :]) for k, costs in enumerate(self.rule_costs) for rule in costs]
+        alike = [
+            tuple(rule if rule in costs else own for costs, own in zip(self.rule_costs, rules, strict=True))
+            for rule in RULES
+        ]
+        return [other for other in dict.fromkeys([*single, *alike]) if other != rules]
 
     def _known_starts(self) -> Array:
         data, columns = self.data, (*self.data.names, *self.data.input_names)
@@ -103,6 +141,8 @@ class Task:
             values, left = smooth(samples.without(wild))
             values = Curve(samples, values)(np.arange(len(samples)))
             noise = self._noise(values, left**2).with_outliers(wild, (samples.y - values) ** 2)
+        if samples.censored.any():
+            values = _within_limits(samples, Curve(samples, values)(np.arange(len(samples))))
         return Outline(Curve(samples, values), noise)
 
     @cached_property
@@ -111,7 +151,7 @@ class Task:
         samples = self.samples
         share = np.nanmin(self.smoothed.noise.variance.mean(axis=0) / samples.scale**2)
         variance = np.tile(max(min(share, 0.03**2), PRECISION**2) * samples.scale**2, (len(samples), 1))
-        return Outline(Curve(samples, samples.y), Noise.white(variance))
+        return Outline(Curve(samples, _within_limits(samples, samples.y)), Noise.white(variance))
 
     def _noise(self, values: Array, squares: Array) -> Noise:
         x = Curve(self.samples, values)(np.arange(len(values)))
@@ -190,3 +230,26 @@ class Task:
         problem = Problem(mesh, outline.noise, slack, scale, self.pinned, self.signature.order)
         problem = problem.with_noise(outline.noise if self.weighted else outline.noise.levelled())
         return problem, problem.pin(x)
+
+
+def _without_codes(data: Trajectories, inputs: Sequence[str]) -> Trajectories:
+    """The data with each code among the `inputs` made a missing value. Inputs may well jump, so few qualify."""
+    columns, changed = {name: data.column(name) for name in (*data.names, *data.input_names)}, False
+    for name in inputs:
+        u, ends = np.concatenate(columns[name]), np.cumsum([len(t) for t in data.t])[:-1]
+        known = np.flatnonzero(~np.isnan(u))
+        found = known[codes(u[known], np.isin(known, [0, *ends]), customary_only=True)]
+        u[found] = np.nan
+        if len(found) and not any(np.isnan(run).all() for run in np.split(u, ends)):
+            columns[name], changed = np.split(u, ends), True
+    if not changed:
+        return data
+    x = [np.column_stack(run) for run in zip(*(columns[name] for name in data.names), strict=True)]
+    return data.replaced(x=x, inputs={name: columns[name] for name in data.input_names})
+
+
+def _within_limits(samples: Samples, values: Array) -> Array:
+    """`values` (n, dim) with each censored one beyond its limit. Under a detection limit, an amount stays positive."""
+    limits, floored = samples.limits, samples.flags == Flag.FLOOR
+    below = np.fmax(np.fmin(values, limits), np.where(limits >= 0, 0, limits))
+    return np.where(floored, below, np.where(samples.censored, np.fmax(values, limits), values))

@@ -51,7 +51,7 @@ class Windows:
 
     @cached_property
     def context(self) -> Array:
-        return self.problem.mesh.context[:, ::2, self.y.shape[2] :][self.steps]
+        return self.problem.mesh.context[:, :, self.y.shape[2] :][self.steps]
 
     @cached_property
     def limit(self) -> Array:

@@ -1,21 +1,33 @@
 """A time column to numbers: plain, epoch, dates and clock times. The origin is taken off before any rounding."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from eqdisc.data.tables import names
+from eqdisc.data.tables import daylight, names, numbered
 from eqdisc.data.tables.numerals import Numerals, is_missing
-from eqdisc.data.tables.table import Table, quoted
+from eqdisc.data.tables.table import Options, Table, quoted
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 
-SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "day": 86_400, "week": 604_800, "year": 31_557_600}
+SECONDS = {
+    "ms": 1e-3,
+    "s": 1,
+    "min": 60,
+    "h": 3600,
+    "day": 86_400,
+    "week": 604_800,
+    "month": 2_629_800,
+    "year": 31_557_600,
+}
+TIME_FORMATS = ("hh:mm", "mm:ss", "hh:mm:ss", "yyyymm", "number")
+_EARLIEST = 180  # minutes past midnight, from which two fields are taken for a time of day
 _DAY = SECONDS["day"]
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
@@ -28,7 +40,6 @@ _CLOCK = (
     r"\s?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
 )
 _MOMENT = re.compile(rf"(?=\S)({_DATE})?(?:(?:^|T|,?\s+){_CLOCK})?", re.ASCII)
-_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:([0-2]\d)([0-5]\d)([0-5]\d)?)?")
 # Dates are matched after every mark between their fields has become a space.
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _CERTAIN = ("%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
@@ -40,8 +51,9 @@ class Times:
 
     Attributes:
         kind: "number"; or "date" or "clock", which are in seconds.
-        unit: The unit of numbers, where the source states it.
+        unit: The unit of numbers, where the source states it. For dates, "month" if they count months.
         start: The cell that `origin` stands for, if one was taken off.
+        changes: For dates on a local clock, a function that gives the changes of that clock in each step of a run.
     """
 
     values: Array
@@ -49,12 +61,15 @@ class Times:
     unit: str = ""
     origin: Decimal = Decimal(0)
     start: str = ""
+    changes: Callable[[Array], Array] | None = None
 
     def of(self, rows: np.ndarray) -> Array:
-        """The times of one run. A clock that falls back by over half a day has passed midnight."""
+        """The elapsed times of one run. A clock that falls back by over half a day has passed midnight."""
         t = self.values[rows]
         if self.kind == "clock" and t.max() - t.min() < _DAY:
             t[1:] += _DAY * np.cumsum(np.diff(t) < -_DAY / 2)
+        elif self.changes:
+            t[1:] -= np.cumsum(self.changes(t + float(self.origin)))
         return t
 
 
@@ -77,13 +92,13 @@ def _plain(cell: str) -> str:
     return " ".join(cell.split())
 
 
-def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_first: bool | None) -> Times:
+def read_times(table: Table, columns: Sequence[str], numerals: Numerals, options: Options) -> Times:
     """The times in one column, or in a column of dates followed by one of clock times."""
     name = columns[0]
     first = str(table.columns[name][0]).strip()
     if is_moment(first):
         parts = zip(*(table.columns[column].tolist() for column in columns), strict=True)
-        return _moments(table, name, [_plain(" ".join(cells)) for cells in parts], day_first)
+        return _moments(table, name, [_plain(" ".join(cells)) for cells in parts], options)
     if numerals.is_text(name):
         raise _not_a_time(table, 0, name)
     values = numerals.values(name)
@@ -91,8 +106,12 @@ def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_fir
         raise _not_a_time(table, int(np.isnan(values).argmax()), name)
     unit = names.time_unit(name, table.units.get(name, ""))
     lowest, highest = float(values.min()), float(values.max())
-    if lowest > 1e7 and highest < 2.5 * lowest and (cells := _compact_dates(name, values)):
-        return _moments(table, name, cells, day_first)
+    if options.time_format == "number":
+        return Times(values, unit=unit)
+    if not unit and highest < 2.5 * lowest and (cells := numbered.compact_dates(values)):
+        return _moments(table, name, cells, options)
+    if times := _numbered(table, name, values, unit, options):
+        return times
     like_days = names.time_rank(name) == 3 and not unit and 20_000 < lowest <= highest < 80_000
     if like_days and not names.is_day_name(name):
         table.notes.append(
@@ -101,7 +120,7 @@ def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_fir
     elif like_days:
         table.notes.append(f"Took {quoted(name)} as a spreadsheet's day numbers.")
         moments = [_SPREADSHEET_EPOCH + timedelta(milliseconds=round(day * _DAY * 1000)) for day in values.tolist()]
-        return _moments(table, name, [str(moment) for moment in moments], day_first)
+        return _moments(table, name, [str(moment) for moment in moments], options)
     if lowest < 1e8 or highest > 1.1 * lowest:
         return Times(values, unit=unit)
     exact = [Decimal(text) for text in numerals.exact(name)]
@@ -112,15 +131,87 @@ def read_times(table: Table, columns: Sequence[str], numerals: Numerals, day_fir
     return Times(np.array([float(time - origin) for time in exact]), "number", unit, origin, f"{origin:f}")
 
 
-def _compact_dates(name: str, values: Array) -> list[str]:
-    """Numbers such as 20240131 as ISO dates, if all are so. As numbers they would jump at the end of each month."""
-    cells = []
-    for value in values:
-        match = _COMPACT.fullmatch(f"{value:.15g}")
-        if not match or names.time_unit(name):
-            return []
-        cells.append("{}-{}-{} {}:{}:{}".format(*match.groups("00")))
-    return cells
+def _numbered(table: Table, name: str, values: Array, unit: str, options: Options) -> Times | None:
+    """The times, if the numbers are the digits of a clock or a calendar. One that may be is refused."""
+    numbers, stated = numbered.digits(values), options.time_format
+    if numbers is None:
+        if stated:
+            raise InputError(f"{table.place(0, name)}: the times are not written as {stated}. Leave out time_format=.")
+        return None
+    months = numbered.months(numbers)
+    if months is not None and (
+        stated == "yyyymm"
+        or (not stated and (numbered.carries(numbers).any() or unit == "month" or names.time_rank(name) == 3))
+    ):
+        table.notes.append(f"Read {table.cell(0, name)} as a year and a month.")
+        seconds = (months - months[0]) * SECONDS["month"]
+        return Times(seconds, "date", "month", Decimal(int(months[0] * SECONDS["month"])), str(table.columns[name][0]))
+    if (
+        not stated
+        and names.time_rank(name) == 3
+        and numbers.min() > 10_000
+        and not 20_000 < values.min() < 80_000
+        and (cells := numbered.short_dates(numbers))
+    ):
+        table.notes.append(f"Read {table.cell(0, name)} as {cells[0]}.")
+        return _moments(table, name, cells, options)
+    fields = stated.count(":") + 1 if stated else 2 + (numbers.max() >= 10_000)
+    decoded, cells = numbered.clocks(numbers, fields) or (None, [])
+    padded = any(re.fullmatch(r"0\d{3}(\d\d)?", str(cell).strip()) for cell in table.columns[name][:500])
+    if decoded is not None and stated != "yyyymm":
+        even = numbered.is_evener(decoded, numbers)
+        if stated or (even and (padded or numbered.carries(numbers).sum() > 1)):
+            return _moments(table, name, cells, options)
+        if (
+            even
+            or numbered.shuns_sixty(numbers)
+            or (padded and numbered.carries(numbers).any() and numbers.max() <= 24 * 100 ** (fields - 1) and not unit)
+        ):
+            row, spelling = int(numbered.carries(numbers).argmax()) + 1, "hh:mm" if fields == 2 else "hh:mm:ss"
+            raise InputError(
+                f"{table.place(row, name)}: {table.cell(row, name)} could be a plain number or the clock time "
+                f"{cells[row]}. Set time_format='number' or time_format='{spelling}'."
+            )
+    if stated:
+        raise InputError(f"{table.place(0, name)}: the times are not all written as {stated}. Correct time_format=.")
+    if (gap := numbered.first_false_gap(numbers)) is not None:
+        raise InputError(
+            f"{table.place(gap, name)}: time jumps from {table.cell(gap - 1, name)} to {table.cell(gap, name)}, like a "
+            "year with its week, day or quarter. Write dates, or set time_format='number' if the gap is real."
+        )
+    return None
+
+
+def _is_stopwatch(table: Table, name: str, cells: list[str], stated: str | None) -> bool:
+    """Whether clock times of two fields are minutes and seconds, and not hours and minutes."""
+    header, unit = f"{name} {table.units.get(name, '')}".lower(), names.time_unit(name, table.units.get(name, ""))
+    if stated or re.search(r"h:?m", header):
+        return stated == "mm:ss"
+    if (re.search(r"(?<![:m])(mm?|min)[:.]?s(s|ec|\b)", header) and ":" in header) or "mmss" in header:
+        return True
+    if any("." in cell or "," in cell for cell in cells) or unit in ("min", "s"):
+        return True
+    fields = np.array([re.findall(r"\d+", cell)[:2] for cell in cells if is_clock(cell)], dtype=int)
+    ticks = fields @ [60, 1]
+    steps = np.diff(ticks)
+    passes_midnight = (
+        (steps < 0)
+        & (fields[:-1, 0] == 23)
+        & (fields[1:, 0] == 0)
+        & (len(np.unique(ticks[np.r_[True, steps < 0]])) > 1)
+    )
+    # A stopwatch starts near zero and may pass 24. A time of day seldom does either.
+    late = (
+        ticks[0] >= max(_EARLIEST, 5 * np.median(np.r_[np.abs(steps), 0][: max(len(steps), 1)]))
+        and ticks.max() <= 24 * 60
+    )
+    if unit == "h" or late or passes_midnight.any() or re.search("[A-Za-z+]", cells[0]) or len(cells) < 2:
+        return False
+    row = int(np.argmax(ticks > 0))
+    raise InputError(
+        f"{table.place(row, name)}: {table.cell(row, name)} could be hours:minutes or minutes:seconds. "
+        "Set time_format='hh:mm' or time_format='mm:ss'."
+    )
 
 
 def _not_a_time(table: Table, row: int, name: str) -> InputError:
@@ -132,15 +223,13 @@ def _not_a_time(table: Table, row: int, name: str) -> InputError:
     )
 
 
-def _moments(table: Table, name: str, cells: list[str], day_first: bool | None) -> Times:
+def _moments(table: Table, name: str, cells: list[str], options: Options) -> Times:
     dates, seconds, fractions = [], np.zeros(len(cells), dtype=np.int64), np.zeros(len(cells))
     first = _MOMENT.fullmatch(cells[0])
     if not first:
         raise _not_a_time(table, 0, name)
-    # Two fields are hours and minutes, unless the header or a fraction says minutes and seconds.
     two_fields = not first[1] and not any(cell.count(":") > 1 for cell in cells)
-    stated = re.search(r"(?<![:m])(mm?|min):s", f"{name} {table.units.get(name, '')}".lower())
-    stopwatch = two_fields and bool(stated or any("." in cell or "," in cell for cell in cells))
+    stopwatch = two_fields and _is_stopwatch(table, name, cells, options.time_format)
     if two_fields:
         table.notes.append(f"Read {table.cell(0, name)} as {'minutes:seconds' if stopwatch else 'hours:minutes'}.")
     for row, cell in enumerate(cells):
@@ -160,11 +249,14 @@ def _moments(table: Table, name: str, cells: list[str], day_first: bool | None) 
         if fraction:
             fractions[row] = float("0." + fraction)
     if first[1]:
-        days = _days(table, name, dates, day_first)
+        days = _days(table, name, dates, options.day_first)
         seconds += _DAY * np.array([days[date] for date in dates])
     origin = Decimal(int(seconds[0])) + Decimal(fractions[0])
     values = (seconds - seconds[0]) + (fractions - fractions[0])
-    return Times(values, "date" if first[1] else "clock", "s", origin, cells[0])
+    if not first[1]:
+        return Times(values, "clock", "s", origin, cells[0])
+    changes = partial(daylight.stated_changes, zone=options.timezone) if options.timezone else daylight.inferred_changes
+    return Times(values, "date", "s", origin, cells[0], None if first[7] or not (seconds % _DAY).any() else changes)
 
 
 def _offset(zone: str) -> int:

@@ -52,6 +52,17 @@ def time_rank(name: str) -> int:
     return int(stem == "t" and not unit)
 
 
+def hints_at_time(name: str, stated: str = "") -> bool:
+    """Whether a name that could also be a state's, such as `ms` or `age (days)`, is that of a time if it rises."""
+    stem, unit = _parts(name)
+    timed = unit in TIME_UNITS or stated.strip("()[] ") in TIME_UNITS or (stem in TIME_UNITS and len(stem) > 1)
+    return timed or bool(re.search(rf"{_TIME}|clock", stem))
+
+
+def has_other_unit(name: str, stated: str = "") -> bool:
+    return any(unit and unit not in TIME_UNITS for unit in (_parts(name)[1], stated.strip("()[]-– ")))
+
+
 def is_second_time(name: str, *, beside_dates: bool) -> bool:
     """Whether a column that was not chosen as the time is one all the same. Beside `time`, a `t` is a state."""
     return time_rank(name) in (3, 5) or (beside_dates and time_rank(name) == 2)
@@ -74,7 +85,8 @@ def is_run_name(name: str) -> bool:
 
 
 def is_counter_name(name: str) -> bool:
-    return folded(name) in ("index", "idx", "id", "row", "rownames", "#", "no.", "sample", "unnamed: 0")
+    counted = r"(?:index|idx|id|row|rownames|sample|scan|record|frame|point) ?(?:no|number|#)?|#|no|unnamed: 0"
+    return bool(re.fullmatch(counted, _parts(name)[0]))
 
 
 def is_variable_name(name: str) -> bool:

@@ -1,7 +1,7 @@
 """Which column of a table is the time, which label the runs, and which are states and inputs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,8 @@ from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 
 Runs = dict[str, np.ndarray]
+_LONG_COUNT = 10  # rows
+_ROUNDED = 0.05  # the share by which rounding may change a step
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Roles:
     """The roles that the user has given. `states` maps names to columns; None leaves a role to be inferred."""
 
     time: str | None
+    step: float | None
     run: Sequence[str] | None
     states: Mapping[str, str] | None
     inputs: Mapping[str, str]
@@ -53,14 +56,21 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         run = _named_runs(table, free)
     runs = _runs(table, run)
     free = [name for name in free if name not in run]
-    time = _with_partner(table, time[0] if time else _time_column(table, free, runs, numerals), free)
-    times = read_times(table, time, numerals, options.day_first)
-    free = [name for name in free if name not in time]
-    if roles.run is None and _first_fall(times, runs) is not None:
-        run += _label_column(table, free, run, times, numerals)
-        runs = _runs(table, run)
-    _check_order(table, time[-1], times, runs)
-    table.notes.append(f"Time is {' with '.join(map(quoted, time))}.")
+    if roles.step is None:
+        time = _with_partner(table, time[0] if time else _time_column(table, free, runs, numerals), free)
+        times = read_times(table, time, numerals, options)
+        free = [name for name in free if name not in time]
+        if roles.run is None and _first_fall(times, runs) is not None:
+            run += _label_column(table, free, run, times, numerals)
+            runs = _runs(table, run)
+        _check_order(table, time[-1], times, runs)
+        table.notes += [f"Time is {' with '.join(map(quoted, time))}.", *_clock_changes(table, time[-1], times, runs)]
+    else:
+        time = [next(name for name in ("t", "time", "elapsed time") if name not in (*table.columns, *states, *inputs))]
+        times = Times(np.zeros(len(table.lines)))
+        for rows in runs.values():
+            times.values[rows] = roles.step * np.arange(len(rows))
+        table.notes.append(f"Time advances by {roles.step:g} in each row.")
     if run:
         table.notes.append(f"{listed(run)} labels {len(runs):,} run(s).")
         if lone := [label for label, rows in runs.items() if len(rows) == 1]:
@@ -113,14 +123,20 @@ def _labels(table: Table, name: str) -> list[str]:
 
 
 def _is_counter(table: Table, name: str) -> bool:
-    if name not in table.unnamed and not names.is_counter_name(name) and not names.is_run_name(name):
+    """Whether a column numbers the rows: by its name and distinct whole numbers, or by many that count up in ones."""
+    named = name in table.unnamed or names.is_counter_name(name) or names.is_run_name(name)
+    if not (named or len(table.lines) >= _LONG_COUNT):
         return False
-    cells = [str(cell).strip().removesuffix(".0") for cell in table.columns[name].tolist()]
-    return all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells)
+    cells = []
+    for cell in table.columns[name]:
+        cells.append(str(cell).strip().removesuffix(".0"))
+        if not cells[-1].isdecimal() or not (named or cells[-1] == str(int(cells[0][:18]) + len(cells) - 1)):
+            return False
+    return len(set(cells)) == len(cells)
 
 
 def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) -> str:
-    """By name; else the first column of dates; else the first column, or the only one, that never stops rising."""
+    """By name; else the first column of dates; else the only one that rises in even steps, as no measurement does."""
     named = max(free, key=names.time_rank, default="")
     if names.time_rank(named) >= 3:
         return named
@@ -129,18 +145,47 @@ def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) 
         return dated[0] if dated else named
     numeric = [name for name in free if not numerals.is_text(name)]
     labellings = [runs, *(_runs(table, [name]) for name in free if name not in numeric and _can_label(table, name))]
-    rising = [
-        name for name in numeric if any(_first_fall(Times(numerals.values(name)), way) is None for way in labellings)
+    steps = {
+        name: np.concatenate([np.diff(numerals.values(name)[rows]) for rows in way.values()])
+        for name in numeric
+        for way in reversed(labellings)
+        if _first_fall(Times(numerals.values(name)), way) is None
+    }
+    hinted = [name for name in steps if names.hints_at_time(name, table.units.get(name, ""))]
+    even = [
+        name for name in steps if _is_even(steps[name]) and not names.has_other_unit(name, table.units.get(name, ""))
     ]
-    if named in rising and names.time_rank(named):
-        rising = [named]
-    if len(rising) == 1 or (rising and rising[0] == numeric[0] and not _is_counter(table, rising[0])):
-        table.notes.append(f"Took {quoted(rising[0])} as time, since it increases. Set time= if that is wrong.")
-        return rising[0]
-    found = (
-        f"any of {listed(rising)} could be" if rising else f"none of {listed(table.columns)} is named so or increases"
+    # A counter is the time only if nothing else could be.
+    counted = any(names.is_counter_name(name) or name in table.unnamed for name in even) and len(steps) > 1
+    found = hinted or (
+        []
+        if counted
+        else even[:1]
+        if even[:1] == numeric[:1] and not (len(even) > 1 and _is_counter(table, even[0]))
+        else even
     )
-    raise InputError(f"{table.source}: the time column is not clear, as {found}. Name it with time=, or add one.")
+    if len(found) == 1:
+        reason = "its name says so" if hinted else "it rises in even steps"
+        table.notes.append(f"Took {quoted(found[0])} as time, since {reason}. Set time= or step= if that is wrong.")
+        return found[0]
+    if len(steps) > 1:
+        cause = f"any of {listed(steps)} could be"
+    elif steps:
+        cause = f"{listed(steps)} rises, but as a measurement might"
+    else:
+        cause = f"none of {listed(table.columns)} is named so or increases"
+    raise InputError(
+        f"{table.source}: the time column is not clear, as {cause}. Name it with time=; "
+        "if there is none, give the time between rows with step=."
+    )
+
+
+def _is_even(steps: Array) -> bool:
+    """Whether the steps are one length but for rounding, or a few of them whole multiples of it."""
+    if not len(steps):
+        return True
+    multiples = steps / np.median(steps)
+    return bool(np.abs(multiples - np.round(multiples).clip(1)).max() < _ROUNDED and np.mean(multiples < 1.5) > 0.8)
 
 
 def _with_partner(table: Table, name: str, free: list[str]) -> list[str]:
@@ -194,6 +239,16 @@ def _check_order(table: Table, name: str, times: Times, runs: Runs) -> None:
         f"{table.place(row, name)}: time {found} ({table.row_word} {table.lines[before]}), but must increase. "
         f"{remedy}; if this is another run, add a column that labels the runs, or name it with run=."
     )
+
+
+def _clock_changes(table: Table, name: str, times: Times, runs: Runs) -> Iterator[str]:
+    for rows in runs.values() if times.changes else ():
+        shifts = np.diff(times.values[rows] - times.of(rows))
+        for i in np.flatnonzero(np.abs(shifts) > 60):
+            yield (
+                f"The clocks went {'forward' if shifts[i] > 0 else 'back'} before {table.cell(rows[i + 1], name)}, and "
+                "time allows for that. Set timezone='UTC' if they did not."
+            )
 
 
 def _is_state(table: Table, name: str, times: Times, numerals: Numerals) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from numpy.typing import NDArray
 
@@ -27,6 +28,8 @@ class Options:
     decimal: str | None = None
     sheet: str | int | None = None
     day_first: bool | None = None
+    time_format: str | None = None
+    timezone: ZoneInfo | None = None
 
 
 @dataclass

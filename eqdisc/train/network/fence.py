@@ -46,7 +46,7 @@ class Fence:
 
     def nearly_within(self, field: NetworkField) -> NetworkField:
         """The network in the class at these points, which is much quicker to reach than a proof."""
-        steepest, limit = Field.lipschitz(field, self.z[:-1]), self.stated.lipschitz
+        steepest, limit = field.lipschitz(self.z[:-1]), self.stated.lipschitz
         field = field.scaled(limit / steepest) if limit is not None and steepest > limit else field
         return field.within(None, self.stated.offset)
 

@@ -49,7 +49,7 @@ def untrained(task: Task, model: ReluMLP, size: int) -> Snapshot:
         return Snapshot(problem, field, x)
     progress = Progress()
     for _, step in stages.steps(task, 2):
-        progress = step(task, progress)
+        progress = stages.advanced(task, progress, step)
     alone, known = progress.best.fit, progress.best.field
     # The formula alone takes its own flaws for noise, so only its hidden states are kept.
     problem, x = task.problem(task.smoothed, alone.problem.mesh, alone.problem.scale, MIDDLE)

@@ -150,7 +150,7 @@ class Rounds:
             if score < lead - 10 - 0.1 * wider.used:
                 return replace(wider, phase="widen" if done else "regress")
         limit = self._fence and self.task.stated.lipschitz
-        if limit and growth.bend > _GENTLE and Field.lipschitz(growth.field, covered(growth.snapshot)) > 0.8 * limit:
+        if limit and growth.bend > _GENTLE and growth.field.lipschitz(covered(growth.snapshot)) > 0.8 * limit:
             # So near the edge of the class, the ReLU network must also follow the slopes closely.
             return replace(self.first(), bend=_GENTLE, rounds=growth.rounds)
         explained = bool((growth.variance < _EXPLAINED * moments.noise).all())
@@ -170,15 +170,23 @@ class Rounds:
         return fitted(problem, fit.field, x)
 
     def _retuned(self, growth: Growth) -> Posterior:
-        """With a better slack too."""
+        """With a better slack too, and better rules for the inputs between samples."""
         fit = self._renoised(growth)
         problem, field, x, best = fit.problem, fit.field, fit.x, self._posterior(growth, fit)
+        for rules in self.task.other_rules(problem.rules):
+            samples = problem.mesh.samples.following(self.task.data_under(rules), field.signature.inputs)
+            if other := stretched(problem.on(samples), field, x):
+                best = min(best, self._posterior(growth, other), key=self._promised)
+        problem = best.estimate.fit.problem
         for slack in (problem.slack / 5, *[problem.slack * 3] * residuals.is_structured(best.estimate.fit)):
             if _FIRM / 3 < slack <= _LOOSE and (other := stretched(replace(problem, slack=slack), field, x)):
                 rival = self._posterior(growth, other)
                 if rival.promised_score() < best.promised_score() + (2 if slack < problem.slack else -2):
                     return rival
         return best
+
+    def _promised(self, posterior: Posterior) -> float:
+        return posterior.promised_score() + self.task.rule_cost(posterior.estimate.fit.problem.rules)
 
     def shoot(self, growth: Growth) -> Growth:
         """Fit the shooting problem, with more units if they may be needed."""
@@ -187,7 +195,7 @@ class Rounds:
         weights = len(field.parameters)
         steps = int(np.clip(_EFFORT / (problem.rows * weights * (weights + 500)), 1, _STEPS))
         room = (MOST_WEIGHTS - weights) // (len(field.inner) + len(field.outer))
-        tighter = problem.slack < growth.snapshot.problem.slack
+        tighter = problem.slack < growth.snapshot.problem.slack or problem.rules != growth.snapshot.problem.rules
         if not (growth.settled or tighter) and steps == _STEPS:
             wider = self._wider(replace(growth, used=before.used.sum()), before.estimate.points, field.width + room)
             start = self._posterior(growth, fitted(problem, wider, x)) if wider else before
@@ -214,7 +222,7 @@ class Rounds:
         if size <= growth.size:
             return growth
         old = growth.snapshot.problem
-        problem, x = sample(self.task, size, old.scale)
+        problem, x = sample(self.task.under(old.rules), size, old.scale)
         return replace(growth, snapshot=Snapshot(replace(problem, slack=old.slack), growth.field, x), size=size)
 
     def extend(self, growth: Growth) -> Growth:

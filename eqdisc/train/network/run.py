@@ -42,7 +42,7 @@ class NetworkRun(SolvedRun):
         saved: dict[str, Any] = {
             name: v.cpu().numpy() if isinstance(v, torch.Tensor) else v for name, v in state.items()
         }
-        problem = sample(self.task, state["size"], self.snapshot().problem.scale)[0]
+        problem = sample(self.task.under(state["snapshot"]["rules"]), state["size"], self.snapshot().problem.scale)[0]
         saved["snapshot"] = checkpoint.unpack_snapshot(state["snapshot"], problem.mesh.samples)
         self._reach(Growth(**saved))
 

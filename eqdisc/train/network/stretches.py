@@ -21,7 +21,7 @@ def stretches(problem: Problem) -> Iterator[tuple[Problem, slice]]:
     mesh, samples, noise = problem.mesh, problem.mesh.samples, problem.noise
     count = min(-(-mesh.y.size // _VALUES), len(samples) // 20)
     if count <= 1:
-        yield problem, slice(None)
+        yield replace(problem, censored_rows=0), slice(None)
         return
     cuts = np.searchsorted(mesh.at_samples, np.arange(count) * len(mesh) / count)
     opens = np.flatnonzero(samples.first)
@@ -30,15 +30,12 @@ def stretches(problem: Problem) -> Iterator[tuple[Problem, slice]]:
     cuts = np.unique(np.r_[0, cuts[(np.diff(cuts, prepend=0) > 2) & (cuts < len(samples) - 2)]])
     for first, end in zip(cuts, [*cuts[1:], len(samples)], strict=True):
         rows = slice(first, end)
-        some = replace(
-            samples, **{name: getattr(samples, name)[rows].copy() for name in ("t", "y", "u", "run", "first")}
-        )
-        some.first[0] = True
         part = replace(
             problem,
-            mesh=Mesh(some, mesh.pieces[first : end - 1]),
+            mesh=Mesh(samples[rows], mesh.pieces[first : end - 1]),
             noise=replace(noise, variance=noise.variance[rows], excess=noise.excess[rows]),
             pinned=problem.pinned[rows],
+            censored_rows=0,
         )
         yield part, slice(mesh.at_samples[first], mesh.at_samples[end - 1] + 1)
 
@@ -64,13 +61,14 @@ class Stretched(Linearisation):
 
     def __init__(self, problem: Problem, field: Field, x: Array):
         self.problem, self.field, self.x, self.free = problem, field, x, False
-        self.goal, b, spread = x.copy(), [], []
+        self.goal, b, spread, self.log_determinant = x.copy(), [], [], float(problem.censored_rows)
         for fit, nodes in self.parts(free=False):
             self.goal[nodes] = fit.nodes(np.zeros(0))
             b.append(fit.b)
             spread.append(fit.spread)
-        self.b, self.spread, self.a = np.concatenate(b), np.concatenate(spread), np.empty((problem.rows, 0))
-        self.rss, self.log_determinant = float(self.b @ self.b), 2 * float(np.log(self.spread).sum())
+            self.log_determinant += fit.log_determinant
+        self.b, self.spread, self.a = np.concatenate(b), np.concatenate(spread), np.empty((sum(map(len, b)), 0))
+        self.rss = float(self.b @ self.b)
 
     def parts(self, *, free: bool) -> Iterator[tuple[Linearisation, slice]]:
         for part, nodes in stretches(self.problem):

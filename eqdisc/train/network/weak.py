@@ -76,9 +76,9 @@ class Moments:
             y = np.where(doubtful, outline.curve(rows.ravel())[:, states].reshape(y.shape), y)
         position = np.concatenate([np.interp(nodes, *pair) for pair in zip(clock, rows, strict=True)])
         before = position.astype(int)
-        change = (position - before)[:, None] * (samples.u[before + 1] - samples.u[before]) * (not samples.hold)
+        u = samples.inputs.at(before, samples.h[before], (position - before)[:, None])[:, 0]
         t = (samples.t[first, None] + half * (nodes + 1)).ravel()
-        z = signature.points(task.states(outline, position), samples.u[before] + change, t, samples.run[before])
+        z = signature.points(task.states(outline, position), u, t, samples.run[before])
         weights = tests @ basis @ integrals * half[..., None] ** order
         known = field.known.rates(z)[:, field.driven].reshape(len(first), _POINTS, -1)
         target = (tests @ y - weights @ known).reshape(-1, len(states)) / field.frame.gain

@@ -18,7 +18,7 @@ def table_from_arrays(source: str, arrays: Mapping[str, Any]) -> Table:
     of the only matrix.
     """
     arrays = dict(arrays)
-    titles = [str(title).strip() for title in np.ravel(arrays.pop("names", []))]
+    titles = [_text(title).strip() for title in np.ravel(arrays.pop("names", []))]
     sized = {name: value for name, value in arrays.items() if _is_list(value) or np.size(value) > 1}
     if not sized:
         raise InputError(f"{source}: it holds no arrays. Save the times as t and the states as x.")
@@ -57,6 +57,10 @@ def table_from_arrays(source: str, arrays: Mapping[str, Any]) -> Table:
     return Table(source, dict(columns), np.arange(1, sum(lengths) + 1), "sample", notes=notes)
 
 
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
 def _is_list(value: Any) -> bool:
     return (
         isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1 and np.ndim(value[:1].tolist()) > 1
@@ -89,6 +93,6 @@ def _upright(value: Any, samples: int) -> np.ndarray | None:
 def _column(source: str, name: str, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "biuf":
         return values
-    if values.dtype.kind in "UMO":
-        return np.array([str(value) for value in values], dtype=TEXT)
+    if values.dtype.kind in "SUMO":
+        return np.array([_text(value) for value in values], dtype=TEXT)
     raise InputError(f"{source}: {quoted(name)} holds values of type {values.dtype}. Save it as real numbers.")

@@ -1,6 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineWorkbook
 
@@ -18,7 +21,7 @@ def load(path: Path, options: Options) -> Table:
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             last_row, last_column = sheet.end or (0, 0)
             check_size(str(path), last_row + 1, last_column + 1)
-            cells = sheet.to_python(skip_empty_area=False)
+            cells = zip(*map(_durations, zip(*sheet.to_python(skip_empty_area=False), strict=True)), strict=True)
             sheets[title] = [(k + 1, [cell_text(cell, options.decimal) for cell in row]) for k, row in enumerate(cells)]
     tables = [title for title, rows in sheets.items() if _holds_data(rows)]
     if len(tables) > 1:
@@ -30,6 +33,20 @@ def load(path: Path, options: Options) -> Table:
     if len(sheets) > 1:
         table.notes.insert(0, f"Read sheet {quoted(title)}; the others hold no table.")
     return table
+
+
+def _durations(column: Sequence[Any]) -> Sequence[Any]:
+    """A column of `h:mm` cells as durations. From 24 hours on, a workbook holds them as dates in 1900."""
+    dates = [cell for cell in column if isinstance(cell, date)]
+    if not dates or any(cell.year > 1900 for cell in dates) or not any(isinstance(c, time | datetime) for c in column):
+        return column
+
+    def duration(cell: date) -> timedelta:
+        # Spreadsheets count a 29 February 1900.
+        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        return moment - datetime(1899, 12, 31 if cell.month < 3 else 30)
+
+    return [duration(cell) if isinstance(cell, date) else cell for cell in column]
 
 
 def _chosen(path: Path, titles: list[str], sheet: str | int) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from eqdisc.data.tables.layout import TEXT, cell_text
+from eqdisc.data.tables.names import time_rank
 from eqdisc.data.tables.table import Options, Table, check_names, check_size
 from eqdisc.errors import InputError
 
@@ -14,9 +15,13 @@ def read_frame(source: str, frame: pd.DataFrame, options: Options) -> Table:
     check_size(source, *frame.shape)
     series = [(_title(name), column) for name, column in frame.items()]
     levels = [frame.index.get_level_values(k) for k in range(frame.index.nlevels)]
-    # An index of unnamed whole numbers only counts the rows.
-    levels = [level for level in levels if level.name is not None or level.dtype.kind in "fmM"]
-    indices = [("index" if level.name is None else _title(level.name), level.to_series()) for level in levels]
+    # An unnamed index is the time, unless it only counts the rows or a column is named as the time.
+    timed = any(time_rank(name) >= 3 for name, _ in series)
+    indices = [
+        ("time" if level.name is None else _title(level.name), level.to_series())
+        for level in levels
+        if level.name is not None or not (timed or level.inferred_type in ("integer", "string", "mixed-integer"))
+    ]
     series = [(name, column) for name, column in indices if name not in dict(series)] + series
     check_names(source, [name for name, _ in series])
     columns = {name: _column(column, options) for name, column in series}
@@ -29,6 +34,10 @@ def _title(name: object) -> str:
 
 
 def _column(column: pd.Series, options: Options) -> np.ndarray:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    elif isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "mM":
+        column = pd.Series(column.tolist())
     kind = column.dtype.kind
     if kind == "m":
         return np.asarray(column / pd.Timedelta(seconds=1))

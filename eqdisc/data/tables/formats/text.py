@@ -22,8 +22,10 @@ _LINE = re.compile(r"[^\r\n]+\r?\n?|\r\n?|\n")
 
 
 def load(path: Path, options: Options) -> Table:
-    # A one-byte sample leaves the choice to what decodes. Judged as prose, UTF-8 with − or Δ loses to Windows-1252.
-    decoded = charset_normalizer.from_bytes(path.read_bytes(), steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
+    # A table is not prose, so any "mess" is allowed and next to none is sampled: the choice is left to what decodes.
+    decoded = charset_normalizer.from_bytes(
+        path.read_bytes(), steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS
+    ).best()
     if decoded is None:
         raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV (UTF-8) or Excel.")
     source, text = str(path), str(decoded)
