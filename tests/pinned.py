@@ -34,7 +34,7 @@ def gapped(x, rng):
 def driven(held):
     rng = np.random.default_rng(0)
     u = rng.uniform(0, 2, len(T)) if held else np.sin(1.1 * T) + np.cos(3.7 * T)
-    x = lsim((-2, 3, 1, 0), u, T, interp=not held)[1] + rng.normal(0, 0.005, len(T))
+    x = lsim((-2.0, 3, 1, 0), u, T, interp=not held)[1] + rng.normal(0, 0.005, len(T))
     return Trajectories(T, x, ["x"], inputs={"u": u})
 
 

@@ -279,8 +279,8 @@ def test_a_known_flux_within_a_conserved_sum_adds_no_term(rng, known):
 
     found, true = numbers(result.equations), numbers(truth)
     assert all(found[key] == pytest.approx(values, rel=0.03) for key, values in true.items())
-    # One draw has a weak term in i·r by chance, with or without the knowledge.
-    assert found.keys() == true.keys() or "weak_term" in kinds(result)
+    # One draw has a weak term by chance, with or without the knowledge.
+    assert found.keys() == true.keys() or result.verdict == "ambiguous"
     assert {term for _, term in found.keys() - true.keys()}.isdisjoint({"i", "r", "i*s"})
     assert abs(sum(result.equations.values()).subs({"s": 1, "i": 2, "r": 3})) < 1e-12
 

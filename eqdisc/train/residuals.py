@@ -49,7 +49,9 @@ def innovations(fit: Linearisation) -> Array:
     samples = fit.problem.mesh.samples
     out = fit.by_sample(fit.b)
     # The score of a censored value makes up for the bias of the values that just passed the limit.
-    out[samples.censored] *= censoring.signed_root(fit.problem.beyond_limits(fit.x)[0])[1]
+    # Well beyond the limit it is next to 0, and counting it would overstate the evidence of a correlation.
+    z = fit.problem.beyond_limits(fit.x)[0]
+    out[samples.censored] *= np.where(z < 1.5, censoring.signed_root(z)[1], np.nan)
     out[samples.first] = np.nan
     return out
 
