@@ -11,16 +11,16 @@ if TYPE_CHECKING:
     from eqdisc.distillation import distil as distil
     from eqdisc.errors import FitError as FitError
     from eqdisc.errors import InputError as InputError
-    from eqdisc.fields.formula import Formula as Formula
-    from eqdisc.fields.linear import Linear as Linear
-    from eqdisc.fields.network import ReluMLP as ReluMLP
-    from eqdisc.fields.sindy import Sindy as Sindy
     from eqdisc.fitting import fit as fit
-    from eqdisc.result.result import Result as Result
-    from eqdisc.result.storage import load as load
+    from eqdisc.models.formula import Formula as Formula
+    from eqdisc.models.linear import Linear as Linear
+    from eqdisc.models.network import ReluMLP as ReluMLP
+    from eqdisc.models.sindy import Sindy as Sindy
+    from eqdisc.result import Result as Result
+    from eqdisc.result import load as load
     from eqdisc.theory.certificate import certify as certify
     from eqdisc.train.adam import Adam as Adam
-    from eqdisc.train.schedule import Shooting as Shooting
+    from eqdisc.train.shooting import Shooting as Shooting
 
 __version__ = "0.1.0"
 
@@ -32,14 +32,14 @@ _HOMES = {
     "read": "data.reading",
     "fit": "fitting",
     "distil": "distillation",
-    "Sindy": "fields.sindy",
-    "ReluMLP": "fields.network",
-    "Linear": "fields.linear",
-    "Formula": "fields.formula",
-    "Shooting": "train.schedule",
+    "Sindy": "models.sindy",
+    "ReluMLP": "models.network",
+    "Linear": "models.linear",
+    "Formula": "models.formula",
+    "Shooting": "train.shooting",
     "Adam": "train.adam",
-    "Result": "result.result",
-    "load": "result.storage",
+    "Result": "result",
+    "load": "result",
     "hausdorff": "distance.exact",
     "theory": "theory",
     "certify": "theory.certificate",

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from eqdisc.data.samples import TIME
 from eqdisc.data.trajectories import Trajectories
 from eqdisc.errors import FitError, InputError
-from eqdisc.fields.expression import variables
-from eqdisc.fields.network_field import NetworkField
-from eqdisc.fields.parser import unparse
-from eqdisc.fields.sindy import Sindy
+from eqdisc.expressions.parser import unparse
+from eqdisc.expressions.tree import variables
+from eqdisc.fields.network import NetworkField
 from eqdisc.fitting import fit
-from eqdisc.result.result import Result
-from eqdisc.solve.stepping import runs_from
+from eqdisc.models.sindy import Sindy
+from eqdisc.result import Result
+from eqdisc.solve.runge_kutta import runs_from
 
 _RUNS, _STEPS = 80, 12
 _PACE = 0.05  # of a state's spread, in one step
@@ -56,12 +57,12 @@ def _runs_of(network: Result) -> Trajectories:
     signature, dim = field.signature, field.signature.dim
     z = points[rng.permutation(len(points))[np.arange(_RUNS) % len(points)]]
     spread = points[:, :dim].std(axis=0) + 1e-300
-    step = _PACE / (np.sqrt(np.mean((field.rates(z) / spread) ** 2, axis=0)).max() + 1 / np.ptp(points[:, -2]))
+    step = _PACE / (np.sqrt(np.mean((field.rates(z) / spread) ** 2, axis=0)).max() + 1 / np.ptp(points[:, TIME]))
     curves = runs_from(field, z, step, _STEPS, substeps=4)
     if not np.isfinite(curves).all():
         raise FitError("The network diverges from states of its own data, so it cannot be distilled. Fit it again.")
     return Trajectories(
-        list(z[:, -2, None] + step * np.arange(_STEPS + 1)),
+        list(z[:, TIME, None] + step * np.arange(_STEPS + 1)),
         list(curves + np.fmax(_BLUR * spread, 0.5 * network.noise) * rng.standard_normal(curves.shape)),
         signature.states,
         inputs={name: list(z[:, dim + k]) for k, name in enumerate(signature.inputs)},

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,19 @@ import torch
 from lightning import Callback
 from threadpoolctl import ThreadpoolController
 
+from eqdisc import options
 from eqdisc.data.trajectories import Array, Trajectories
+from eqdisc.diagnose.assemble import assemble
 from eqdisc.errors import InputError
-from eqdisc.fields import options
 from eqdisc.fields.base import Model
-from eqdisc.fields.sindy import Sindy
+from eqdisc.fitted.storage import files, plain
 from eqdisc.folders import ARRAYS, METRICS, REPORT, claimed, leads, write_whole
+from eqdisc.models.sindy import Sindy
 from eqdisc.report.progress import ProgressBar
-from eqdisc.result.assemble import assemble
-from eqdisc.result.result import Result
-from eqdisc.result.storage import files, plain
+from eqdisc.result import Result
 from eqdisc.train.module import Checkpoints, Fitter, train
-from eqdisc.train.recipe import Recipe
-from eqdisc.train.schedule import Shooting
+from eqdisc.train.shooting import Shooting
+from eqdisc.train.state import Recipe
 from eqdisc.train.task import Stated, Task
 
 # NumPy and SciPy each bring a BLAS. On a fit's small matrices, their waiting threads take the cores from each other.
@@ -89,12 +90,15 @@ def fit(
     }
 
     def trained(checkpoints: Checkpoints | None, *more: Callback) -> tuple[Result, Fitter]:
-        run, bar = training.begin(task), [ProgressBar()] if progress else []
-        fitter = train(run, checkpoints=checkpoints, callbacks=[*callbacks, *more, *bar], options=trainer or {})
-        return assemble(task, run.outcome(), region, settings), fitter
+        bar = [ProgressBar()] if progress else []
+        fitter = train(
+            task, training, checkpoints=checkpoints, callbacks=[*callbacks, *more, *bar], options=trainer or {}
+        )
+        with np.errstate(all="ignore"):
+            model = assemble(task, fitter.state, region, settings)
+        return Result(**{entry.name: getattr(model, entry.name) for entry in fields(model)}), fitter
 
-    # Trial fields overflow as a matter of course, and each is checked.
-    with np.errstate(all="ignore"), _threads(model, training):
+    with _threads(model, training):
         if out is None:
             return trained(None)[0]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from eqdisc.errors import InputError
 
+RECORD = "job.json"  # of a job in a sweep
 SUMMARY, ARRAYS = "result.json", "weights.npz"
 REPORT, METRICS, CHECKPOINT = "report.html", "metrics.json", "checkpoint.ckpt"
 

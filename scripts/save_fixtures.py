@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import eqdisc
-from eqdisc.result.storage import FORMAT
+from eqdisc.fitted.storage import FORMAT
 from eqdisc.solve.systems import observe
 
 MODELS = {

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from eqdisc import Result, Trajectories
-from eqdisc.fields.base import Signature
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.fields.observation import Observation
+from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import Constant, Part, SymbolicField, axis
+from eqdisc.solve.collocation import Collocation
 from eqdisc.theory import Assumption, Budget
 
 
@@ -26,6 +28,8 @@ def handmade(equations, constants=None, *, errors=None, inputs=(), between="hold
     assumptions = {name: Assumption(1, "estimated") for name in ("lipschitz", "offset", "noise_bound")}
     defaults = {
         "source": source,
+        "transition": Collocation(),
+        "observation": Observation(),
         "data": Trajectories(t, x, states, inputs=u, between=between, labels=runs, time_name=time),
         "flags": np.zeros((len(runs) * len(t), len(states)), dtype=np.int8),
         "fitted": tuple(x),

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -8,13 +6,14 @@ from scipy.optimize import linprog
 from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Trajectories
 from eqdisc.errors import InputError
-from eqdisc.fields.expression import evaluate
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import evaluate
 from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Equation, certify, gaussian_noise_bound, linear_equation
 from eqdisc.theory.enclosure import enclose
 from eqdisc.theory.polytope import coordinate_ranges
 from eqdisc.theory.windows import Steps, Windows
+from handmade import handmade
 
 PENDULUM = Equation(lambda z: np.stack([z[..., 1], -np.sin(z[..., 0])], axis=-1), d=2)
 SMALL_ANGLES = linear_equation([[[0, 1], [-1, 0]]])
@@ -77,7 +76,8 @@ class Single(torch.nn.Module):
     [
         Batched(),
         Single(),
-        SimpleNamespace(field=Batched(), terms={"x": {}, "y": {}}),
+        handmade({"x": "y", "y": "-x"}),
+        handmade({"x": "y", "y": "-x"}).field,
         lambda t, x: [x[1], -x[0]],
         lambda t, x: np.column_stack([x[:, 1], -x[:, 0]]),
         lambda t, x: torch.stack([x[..., 1], -x[..., 0]], dim=-1),
@@ -89,7 +89,7 @@ def test_a_field_may_be_written_in_any_usual_style(few, field):
 
 
 def test_a_result_supplies_its_library_and_its_field_the_lipschitz_constant(few):
-    result = SimpleNamespace(field=Batched(), library=(parse("y", NAMES), parse("sin(x)", NAMES)))
+    result = handmade({"x": "y", "y": "-x"}, library=(parse("y", NAMES), parse("sin(x)", NAMES)))
     certificate = certify(few, result, **STATED)
     assert certificate.coefficients().present.tolist() == [[True, False], [False, True]]
     assert certificate.over_region([[-1, 1], [0, 0]], evaluations=8)[1] >= 1 - np.sin(1)
@@ -144,7 +144,7 @@ def test_what_is_not_covered_is_refused_by_name(few):
         "noise_bound >= 0": (few, PENDULUM, {"noise_bound": -1}),
         "changes with t": (few, lambda t, x: t * x, {}),
         "returned shape": (few, lambda t, x: x[..., :1], {}),
-        "x, x_dot": (few, SimpleNamespace(field=PENDULUM, states=("x", "x_dot")), {}),
+        "x, x_dot": (few, handmade({"x": "x_dot", "x_dot": "-x"}), {}),
     }
     for message, (data, field, options) in cases.items():
         with pytest.raises(InputError, match=message):

@@ -5,8 +5,9 @@ import pytest
 
 import eqdisc
 from eqdisc.data.starts import sobol
+from eqdisc.estimate import chunks
 from eqdisc.solve.systems import observe
-from eqdisc.train.network import rounds, stretches
+from eqdisc.train.network import stages, start
 
 STARTS = sobol(2, 40, half_width=1.5)
 
@@ -26,35 +27,35 @@ def error(result):
 def test_stretches_that_end_with_runs_change_nothing(monkeypatch):
     data, model = oscillations(40, 15), eqdisc.ReluMLP(activation="softplus")
     whole = eqdisc.fit(data, model)
-    monkeypatch.setattr(stretches, "_VALUES", 200)
+    monkeypatch.setattr(chunks, "_VALUES", 200)
     cut = eqdisc.fit(data, model)
     assert cut.source.rates(whole.points) == pytest.approx(whole.source.rates(whole.points), abs=1e-5)
 
 
 def test_long_runs_are_cut_into_stretches(monkeypatch):
-    monkeypatch.setattr(stretches, "_VALUES", 200)
+    monkeypatch.setattr(chunks, "_VALUES", 200)
     result = eqdisc.fit(oscillations(3, 400), eqdisc.ReluMLP())
     assert error(result) < 0.01
     assert result.noise == pytest.approx(0.005, rel=0.1)
 
 
 def test_data_join_by_stages_where_the_start_does_not_suffice(monkeypatch):
-    monkeypatch.setattr(rounds, "_FIRST_SAMPLES", 200)
-    monkeypatch.setattr(rounds, "_EXPLAINED", 0)
+    monkeypatch.setattr(start, "_FIRST_SAMPLES", 200)
+    monkeypatch.setattr(stages, "_EXPLAINED", 0)
     result = eqdisc.fit(oscillations(20, 120), eqdisc.ReluMLP())
     assert result.settings["values_used"] == 20 * 120 * 2
     assert error(result) < 0.01
 
 
 def test_a_network_too_large_to_shoot_with_is_fitted_to_the_weak_form(monkeypatch):
-    monkeypatch.setattr(rounds, "MOST_WEIGHTS", 0)
+    monkeypatch.setattr(stages, "MOST_WEIGHTS", 0)
     result = eqdisc.fit(oscillations(40, 15), eqdisc.ReluMLP())
     assert error(result) < 0.01
     assert result.verdict == "supported"
 
 
 def test_units_beyond_the_normal_equations_are_trained_too(monkeypatch):
-    monkeypatch.setattr(rounds, "MOST_HIDDEN_WEIGHTS", 3)  # one unit, which cannot bend both ways
+    monkeypatch.setattr(stages, "MOST_HIDDEN_WEIGHTS", 3)  # one unit, which cannot bend both ways
     data = oscillations(40, 15)
     narrow, wide = (eqdisc.fit(data, eqdisc.ReluMLP(width=width)) for width in (1, 100))
     assert wide.source.width >= 100

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from eqdisc.errors import InputError
-from eqdisc.fields.expression import FUNCTIONS, derivative, evaluate, num, var, variables, walk
-from eqdisc.fields.parser import parse, unparse
+from eqdisc.expressions.parser import parse, unparse
+from eqdisc.expressions.tree import FUNCTIONS, derivative, evaluate, num, var, variables, walk
 
 X, Y = 0.7, -1.9
 VALUES = {"x": np.float64(X), "y": np.float64(Y)}

@@ -56,7 +56,7 @@ SAVED = {
     "units": "time,a,b\nhours,mg/L,-\n" + ROWS,
     "group names": "Setup,Measured,Derived\n" + PLAIN,
     "comments": "time,a,b\n# one, two, three\n" + ROWS.replace("\n", "\n# 0.2,1,1\n", 1),
-    "fence": f"```csv\n{PLAIN}```\n",
+    "penalty": f"```csv\n{PLAIN}```\n",
     "footer": PLAIN + ",,\nTotal,3900.625,0.75\nMean,1300.2,0.25\nEnd of export\n",
     "repeated header": PLAIN.replace("0.5,1300", "time,a,b\n0.5,1300"),
     "trailing commas on data": "time,a,b\n" + ROWS.replace("\n", ",\n"),

@@ -13,7 +13,7 @@ from eqdisc.data.trajectories import Trajectories
 from eqdisc.distance.exact import hausdorff, one_sided
 from eqdisc.errors import InputError
 from eqdisc.experiments.examples import blow_up, fast_oscillation, oscillator
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
 
 FORMULAS = {}
 

@@ -9,10 +9,11 @@ from scipy.linalg import block_diag
 
 import eqdisc
 from eqdisc.data.samples import Samples
-from eqdisc.data.smoothing import smooth
+from eqdisc.estimate.kalman import Filter
+from eqdisc.expressions.parser import unparse
+from eqdisc.measurement.smoothing import smooth
+from eqdisc.search.beam import best_subsets
 from eqdisc.solve import collocation
-from eqdisc.train.filter import Filter
-from eqdisc.train.subsets import best_subsets
 from systems import PREDATION, curves, observed
 
 MODELS = [
@@ -47,7 +48,7 @@ def test_every_field_agrees_with_finite_differences_and_with_torch(result):
 
 def test_a_step_is_of_order_four_and_estimates_its_own_error():
     field = eqdisc.fit(observed(PREDATION, [[4, 1]], np.linspace(0, 8, 60), 0)).source
-    equations, misses = eqdisc.result.result.equations_of(field), []
+    equations, misses = {state: unparse(expr) for state, expr in field.equations().items()}, []
     for h in (0.2, 0.1):
         step = collocation.linearise(field, curves(equations, [[4, 1]], [0, h])[0], np.array([h]), np.zeros((1, 3, 4)))
         misses.append(np.linalg.norm(step.miss))

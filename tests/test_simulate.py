@@ -9,7 +9,8 @@ from scipy.integrate import solve_ivp
 
 from eqdisc import InputError, Trajectories
 from eqdisc.data.inputs import Inputs
-from eqdisc.solve.simulate import Course, solve
+from eqdisc.data.samples import Samples
+from eqdisc.solve import adaptive
 from handmade import handmade
 
 Z = 1.959964  # standard errors in half a 95% interval
@@ -132,12 +133,9 @@ def test_a_diverging_run_says_when_and_keeps_the_part_before(side, end, exact):
 def test_an_oscillation_that_grows_ever_faster_is_given_up_after_bounded_work():
     field = handmade({"x": "v", "v": "0.3*v - x^3"}).source
 
-    solution = solve(
-        field,
-        np.array([1.0, 0]),
-        Course(np.linspace(0, 1000, 11), Inputs.of(np.arange(11), np.empty((11, 0)), ())),
-        np.ones(2),
-    )
+    course = Samples.course(np.linspace(0, 1000, 11), Inputs.of(np.arange(11), np.empty((11, 0)), ()), 2, 0)
+
+    solution = adaptive.solve(field, np.array([1.0, 0]), course, np.ones(2))
 
     assert solution.diverged_at < 100
     assert solution.calls < 300_000

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import eqdisc
+from eqdisc.expressions.digits import rounded
 from eqdisc.report.terminal import show
-from eqdisc.result.digits import rounded
 from eqdisc.solve.systems import observe
 from handmade import handmade
 

@@ -111,12 +111,10 @@ def _literal(value: Any) -> Any:
 @contextmanager
 def _as_hydra_expects(argv: list[str]) -> Iterator[None]:
     """Hydra reads sys.argv, and prints tracebacks unless it is told to raise."""
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    typed, sys.argv = sys.argv, [sys.argv[0], *argv]
-    try:
+    from unittest.mock import patch
+
+    with patch.dict(os.environ, HYDRA_FULL_ERROR="1"), patch.object(sys, "argv", [sys.argv[0], *argv]):
         yield
-    finally:
-        sys.argv = typed
 
 
 @contextmanager

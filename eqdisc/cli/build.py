@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import yaml
 
+from eqdisc import options
 from eqdisc.cli.app import CONF, Settings, choices
 from eqdisc.cli.arguments import unknown
 from eqdisc.data import starts
 from eqdisc.data.reading import read
 from eqdisc.data.trajectories import MAX_VALUES, Array
 from eqdisc.errors import InputError
-from eqdisc.fields import options
 from eqdisc.fields.base import Model
 from eqdisc.solve.systems import NOISE_KINDS, observe
 
@@ -63,7 +63,7 @@ def method(settings: Settings) -> dict[str, Any]:
     options.check_flag("weighted", settings["weighted"])
     model = _instance("model", settings["model"], Model)
 
-    from eqdisc.train.recipe import Recipe
+    from eqdisc.train.state import Recipe
 
     return {
         "model": model,

@@ -12,9 +12,8 @@ from rich.console import Console
 from rich.table import Table
 
 from eqdisc.cli.arguments import number_or_name
-from eqdisc.cli.sweep import RECORD
 from eqdisc.data.tables.writing import write_csv
-from eqdisc.folders import METRICS, SUMMARY, is_finished, write_whole
+from eqdisc.folders import METRICS, RECORD, SUMMARY, is_finished, write_whole
 
 TABLE, PLOT = "sweep.csv", "sweep.png"
 _TAGS = {"field_error": "error/field", "held_out": "error/held_out", "E_total": "budget/E_total"}

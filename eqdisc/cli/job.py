@@ -14,7 +14,7 @@ from eqdisc.cli.arguments import shell_word
 from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads
 
 if TYPE_CHECKING:
-    from eqdisc.result.result import Result
+    from eqdisc.result import Result
 
 _CONFIG = "config.yaml"
 

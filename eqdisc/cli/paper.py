@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _redo(settings: app.Settings, folder: Path) -> None:
     from eqdisc.cli.build import call, check_known
     from eqdisc.experiments import EXPERIMENTS
-    from eqdisc.fields.options import check_list, check_mapping, check_whole
-    from eqdisc.result.storage import plain
+    from eqdisc.fitted.storage import plain
+    from eqdisc.options import check_list, check_mapping, check_whole
 
     check_known("", settings, ("experiments", "seed", *EXPERIMENTS))
     check_whole("seed", settings["seed"], 0, 2**63 - 1)

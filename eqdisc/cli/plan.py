@@ -48,7 +48,7 @@ def _after_a_run(arguments: argparse.Namespace, region: dict[str, list[float]]) 
         raise InputError(f"--{stray[0]} describes a class, not a run. Leave out either it or {arguments.folder}.")
 
     from eqdisc.data.tables.writing import write_csv
-    from eqdisc.result.storage import load
+    from eqdisc.result import load
 
     result = load(arguments.folder)
     if region and set(region) != set(result.states):

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--samples {arguments.samples} cannot be used. Give a number from 2 to {_MOST_SAMPLES:,}.")
     check_new(arguments.out)
 
-    from eqdisc.result.storage import load
+    from eqdisc.result import load
 
     result = load(arguments.folder)
     given = flags.by_name("--set", arguments.set) or {}

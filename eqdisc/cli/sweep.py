@@ -17,9 +17,8 @@ from omegaconf import OmegaConf
 from eqdisc.cli.app import Settings
 from eqdisc.cli.arguments import shell_word
 from eqdisc.errors import EqdiscError, FitError, InputError
-from eqdisc.folders import is_finished, write_whole
+from eqdisc.folders import RECORD, is_finished, write_whole
 
-RECORD = "job.json"
 _begun: list[Path] = []  # Hydra tells a sweep's folder to its callbacks alone
 
 

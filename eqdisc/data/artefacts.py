@@ -4,13 +4,14 @@ Each function takes one column without its missing values, and `first`, which ma
 """
 
 import re
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import partial
 
 import numpy as np
 from scipy.ndimage import median_filter
 
-from eqdisc.data.trajectories import Array
+from eqdisc.data.trajectories import Array, Trajectories
 
 # −99, −999.9, 9999 and their like, and the ends of the integer types.
 _CODE = re.compile(r"-99+(\.9+)?|9999+(\.9+)?|999?\.9+|-12[78]|-?3276[78]|65535|-?214748364[78]|4294967295")
@@ -159,3 +160,19 @@ def _repeats(y: Array, first: Array) -> Array:
         found[:] = True
         found[starts] = False
     return found
+
+
+def without_input_codes(data: Trajectories, inputs: Sequence[str]) -> Trajectories:
+    """The data with each code among the `inputs` made a missing value. Inputs may well jump, so few qualify."""
+    columns, changed = {name: data.column(name) for name in (*data.names, *data.input_names)}, False
+    for name in inputs:
+        u, ends = np.concatenate(columns[name]), np.cumsum([len(t) for t in data.t])[:-1]
+        known = np.flatnonzero(~np.isnan(u))
+        found = known[codes(u[known], np.isin(known, [0, *ends]), customary_only=True)]
+        u[found] = np.nan
+        if len(found) and not any(np.isnan(run).all() for run in np.split(u, ends)):
+            columns[name], changed = np.split(u, ends), True
+    if not changed:
+        return data
+    x = [np.column_stack(run) for run in zip(*(columns[name] for name in data.names), strict=True)]
+    return data.replaced(x=x, inputs={name: columns[name] for name in data.input_names})

@@ -12,6 +12,7 @@ from eqdisc.data.artefacts import Flag, screen
 from eqdisc.data.inputs import Inputs
 from eqdisc.data.trajectories import Array, Trajectories
 
+TIME, RUN = -2, -1  # their places in a point, after the states and the inputs
 _DECADES = 30.0  # the ratio of the longest usual step to the shortest
 _GAP, _BESIDE = 5, 8  # usual steps in a gap, and samples on either side of it
 _LOST = 2.0  # how far a state may move in a gap, in units of its variation
@@ -23,12 +24,13 @@ class Samples:
 
     Attributes:
         t: Times, (n,).
-        y: Measurements, (n, dim); NaN where missing, and throughout for a hidden state.
+        y: Readings of the states and then of any outputs, (n, channels); NaN where missing, as for a hidden state.
+        dim: The number of states.
         flags: Why a value that was given is missing from `y`, as a `Flag`, (n, dim).
         limits: For a censored value, the level that it is known to lie beyond, (n, dim); NaN elsewhere.
         run: The index of each sample's run, (n,).
         first: Whether a trajectory starts here, (n,): a run, or a piece that was cut from one.
-        whole: Whether these are all the samples, and not an excerpt.
+        rows: Each sample's index among all the samples, of which these may be an excerpt, (n,).
     """
 
     t: Array
@@ -38,31 +40,64 @@ class Samples:
     inputs: Inputs
     run: Array
     first: Array
-    whole: bool = True
+    dim: int
+    rows: Array
 
     @classmethod
-    def of(cls, data: Trajectories, states: Sequence[str], inputs: Sequence[str]) -> Self:
-        measured = [name for name in states if name in (*data.names, *data.input_names)]
+    def of(cls, data: Trajectories, states: Sequence[str], inputs: Sequence[str], outputs: Sequence[str] = ()) -> Self:
+        columns = {*data.names, *data.input_names} - {*outputs}
+        places = [k for k, name in enumerate((*states, *outputs)) if name in columns or k >= len(states)]
+        measured = [(*states, *outputs)[k] for k in places]
         data = data.select(measured, inputs)
         run = np.repeat(np.arange(len(data)), [len(t) for t in data.t])
-        y = np.full((len(run), len(states)), np.nan)
-        y[:, [states.index(name) for name in measured]] = np.vstack(data.x)
+        y = np.full((len(run), len(states) + len(outputs)), np.nan)
+        y[:, places] = np.vstack(data.x)
         first = np.diff(run, prepend=-1) != 0
         t, flags, limits = np.concatenate(data.t), np.zeros(y.shape, dtype=np.int8), np.full_like(y, np.nan)
-        return cls(t, y, flags, limits, Inputs.of(t, np.vstack(data.u), data.rules(inputs), first), run, first)
+        return cls(
+            t,
+            y,
+            flags,
+            limits,
+            Inputs.of(t, np.vstack(data.u), data.rules(inputs), first),
+            run,
+            first,
+            len(states),
+            np.arange(len(t)),
+        )
+
+    @classmethod
+    def course(cls, t: Array, inputs: Inputs, dim: int, run: int = 0) -> Self:
+        """One run without readings, to be simulated."""
+        nothing = np.empty((len(t), 0))
+        return cls(
+            t, nothing, nothing, nothing, inputs, np.full(len(t), run), np.arange(len(t)) == 0, dim, np.arange(len(t))
+        )
 
     def __len__(self) -> int:
         return len(self.t)
 
     def __getitem__(self, rows: Any) -> Self:
         """Some rows, of which the first starts a trajectory."""
-        arrays = {name: getattr(self, name)[rows] for name in ("t", "y", "flags", "limits", "inputs", "run")}
+        arrays = {name: getattr(self, name)[rows] for name in ("t", "y", "flags", "limits", "inputs", "run", "rows")}
         return replace(self, **arrays, first=np.r_[True, self.first[rows][1:]])
 
     @property
     def u(self) -> Array:
         """The inputs at the samples, (n, inputs)."""
         return self.inputs.values
+
+    def points(self, x: Array, rows: Any = slice(None)) -> Array:
+        """The points (n, width) that have the states `x` (n, dim), and the inputs, times and runs of some `rows`."""
+        return np.column_stack([x, self.u[rows], self.t[rows], self.run[rows]])
+
+    def points_between(self, i: Array, fractions: Array) -> Array:
+        """The points (intervals, k, width) at `fractions` (intervals, k) of the intervals `i`; their states are 0."""
+        z = np.zeros((*fractions.shape, self.dim + self.u.shape[1] + 2))
+        if self.u.size:
+            z[..., self.dim : TIME] = self.inputs.at(i, self.h[i], fractions)
+        z[..., TIME], z[..., RUN] = self.t[i, None] + fractions * self.h[i, None], self.run[i, None]
+        return z
 
     @cached_property
     def seen(self) -> Array:
@@ -73,8 +108,12 @@ class Samples:
         return ~np.isnan(self.limits)
 
     @cached_property
+    def is_censored(self) -> bool:
+        return bool(self.censored.any())
+
+    @cached_property
     def measured(self) -> Array:
-        """Whether each state has any measurement, (dim,)."""
+        """Whether each channel has any reading, (channels,)."""
         return self.seen.sum(axis=0) > 0
 
     @cached_property
@@ -135,8 +174,7 @@ class Samples:
     def following(self, data: Trajectories, inputs: Sequence[str]) -> Self:
         """The same rows with the `inputs` of `data`, which differ from theirs only between samples."""
         whole = Samples.of(data, [name for name in data.names if name not in inputs], inputs)
-        rows = (whole.run + 1j * whole.t).searchsorted(self.run + 1j * self.t)
-        return replace(self, inputs=whole.inputs[rows])
+        return replace(self, inputs=whole.inputs[self.rows])
 
     def cut_at_gaps(self) -> Self:
         """The samples with a new trajectory after each gap in which the states move too far to be interpolated."""
@@ -157,4 +195,4 @@ class Samples:
         """The samples where `keep` is true, with a new trajectory starting at each of the `cuts` (a mask)."""
         piece = np.cumsum(self.first if cuts is None else self.first | cuts)[keep]
         first = np.diff(piece, prepend=-1) != 0
-        return replace(self[keep], first=first, whole=False)
+        return replace(self[keep], first=first)

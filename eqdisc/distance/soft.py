@@ -10,6 +10,7 @@ from eqdisc.distance.exact import as_array
 from eqdisc.distance.search import CurveSet, Indices, Search, check_shapes, match
 from eqdisc.errors import InputError
 
+PARTNER_POWER = 50.0  # the usual q: near enough to a true minimum that only the nearest curve pulls
 _CPU_CHUNK = 1 << 17  # numbers in one temporary, so that it stays in cache
 
 

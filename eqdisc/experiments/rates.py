@@ -10,9 +10,9 @@ from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.experiments.canvas import canvas
 from eqdisc.fields.base import Model
-from eqdisc.fields.linear import Linear
-from eqdisc.fields.network import ReluMLP
-from eqdisc.fields.options import check_whole
+from eqdisc.models.linear import Linear
+from eqdisc.models.network import ReluMLP
+from eqdisc.options import check_whole
 from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import RATES, Equation, linear_equation
 

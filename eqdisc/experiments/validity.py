@@ -13,7 +13,7 @@ from eqdisc import theory
 from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.distance.exact import hausdorff
-from eqdisc.fields.expression import evaluate, mul, var
+from eqdisc.expressions.tree import evaluate, mul, var
 from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Assumption, Equation
 

@@ -1,1 +1,1 @@
-"""Vector fields behind one interface, and the expressions they are made of."""
+"""The interfaces of a model (field, observation, transition), and the built-in fields."""

@@ -2,22 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib import import_module
 from typing import Any
 
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field, Signature
+from eqdisc.fields.field import Field
+from eqdisc.fields.linear import LinearField
+from eqdisc.fields.network import NetworkField
+from eqdisc.fields.signature import Signature
+from eqdisc.fields.symbolic import SymbolicField
 
-_KINDS = {"symbolic": "symbolic.SymbolicField", "linear": "linear.LinearField", "network": "network_field.NetworkField"}
+FIELDS: dict[str, type[Field]] = {kind.kind: kind for kind in (SymbolicField, LinearField, NetworkField)}
 
 
 def describe(field: Field) -> dict[str, Any]:
-    """Everything about a field but its parameters."""
-    return {"kind": field.kind, "signature": asdict(field.signature), **field.describe()}
+    """Everything about a field but its parameters. What format 1 lacks is left out where it is empty."""
+    signature = {name: value for name, value in asdict(field.signature).items() if value or name == "inputs"}
+    return {"kind": field.kind, "signature": signature, **field.describe()}
 
 
-def restore(description: Mapping[str, Any], parameters: Array) -> Field:
-    module, name = _KINDS[description["kind"]].split(".")
+def restore(description: Mapping[str, Any], parameters: Array, kind: type[Field] | None = None) -> Field:
+    """The field that was described, as the given `kind` or else the one that the description names."""
     saved: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in description["signature"].items()}
-    signature = Signature(**saved)
-    return getattr(import_module(f"eqdisc.fields.{module}"), name).restore(signature, description, parameters)
+    return (kind or FIELDS[description["kind"]]).restore(Signature(**saved), description, parameters)

@@ -10,9 +10,10 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
-from eqdisc.fields.base import Field, Region
-from eqdisc.fields.expression import Expr, substitute, var, variables
-from eqdisc.fields.program import Program
+from eqdisc.expressions.program import Program
+from eqdisc.expressions.tree import Expr, substitute, var, variables
+from eqdisc.fields.field import Field
+from eqdisc.fields.signature import Region
 from eqdisc.fields.symbolic import Part, SymbolicField, spread
 from eqdisc.fields.terms import Term
 
@@ -171,7 +172,7 @@ def _named_apart(term: Term, index: int) -> Term:
     )
 
 
-def with_plain_names(field: Field) -> Any:
+def with_plain_names(field: Any) -> Any:
     """The field with the library's inner constants called k1, k2, n1, ..."""
     if not isinstance(field, SymbolicField):
         return field

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from eqdisc.errors import InputError
-from eqdisc.fields.base import Field
+from eqdisc.fields.field import Field
 
 
-class FieldModule(nn.Module):
+class VectorField(nn.Module):
     """f(t, x) in the user's units, as torchdiffeq takes it.
 
     Attributes:

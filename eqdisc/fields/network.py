@@ -1,61 +1,327 @@
-"""`ReluMLP`: a neural network as the right-hand side."""
+"""A field that is a neural network with one hidden layer and a linear bypass, added to what is already known."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from eqdisc.data.trajectories import Array, Trajectories
-from eqdisc.fields import knowledge, options
-from eqdisc.fields.base import Field, Model, Region, Signature
-from eqdisc.fields.network_field import Frame, NetworkField
-from eqdisc.fields.network_units import ACTIVATIONS
+from eqdisc import thresholds
+from eqdisc.compiled import kernel
+from eqdisc.data.trajectories import Array
+from eqdisc.fields.activations import ACTIVATIONS, BrokenLines, as_relus
+from eqdisc.fields.field import Field, GaussianPrior
+from eqdisc.fields.network_bounds import largest_slope
+from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import SymbolicField
 
-_MARGIN = 0.05  # of each variable's range
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_CHUNK = 1 << 15  # numbers in one temporary, so that it stays in cache
+_RIDGE = 1e-8
+_QUICK, _THOROUGH = 3e7, 4e9  # operations spent on a Lipschitz bound: to report it, and to hold the field to it
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReluMLP(Model):
-    """A network with one hidden layer and a linear bypass. The data choose its size and its regularisation.
+@dataclass(frozen=True)
+class Frame:
+    """What makes a network's inputs and outputs of order one.
 
     Attributes:
-        width: The number of hidden units to train. The default training fits a ReLU network as softplus units, and
-            then writes each of those as several ReLUs.
-        activation: "relu", or the smooth "softplus" or "tanh".
-        order: The order m. Above 1, the derivatives <name>_dot, ... are hidden states.
-        time: Whether the network also reads the time.
+        columns: The entries of a point that the network reads, states first, (reads,).
+        centre, spread: Of each of them, (reads,).
+        box: The least and the greatest of each in the data, with a margin, (2, reads).
+        gain: The usual size of each output, (outputs,).
+        bend: The most curvature that one unit is expected to add. Large units that cancel make poor broken lines.
     """
 
-    width: int | None = None
-    activation: str = "relu"
-    order: int = 1
-    time: bool = False
+    columns: Array
+    centre: Array
+    spread: Array
+    box: Array
+    gain: Array
+    bend: float = thresholds.USUAL_BEND
 
-    def __post_init__(self) -> None:
-        if self.width is not None:
-            options.check_whole("width", self.width, 1, 100_000)
-        options.check_among("activation", [self.activation], ACTIVATIONS, "an activation")
-        options.check_whole("order", self.order, 1, 4)
-        options.check_flag("time", self.time)
 
-    def signature(self, data: Trajectories) -> Signature:
-        return Signature.of(data, self.order)
+class NetworkField(Field):
+    """known(z) + gain · outer @ (σ(ξ @ inner), ξ), where ξ is the standardised point followed by a 1.
 
-    def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:
-        known = SymbolicField(region.signature, knowledge.kinematics(region.signature), [], np.zeros(0))
-        yield self.beside(known, region.points, region.rates, rng), np.full(region.signature.dim, np.nan)
+    The network drives the last block of states. The parameters are `inner` (reads + 1, width), then `outer`
+    (outputs, width + reads + 1). The constants of `known` stay fixed, since the network could undo any change in them.
 
-    def beside(self, known: SymbolicField, z: Array, rates: Array, rng: np.random.Generator) -> NetworkField:
-        """`known` plus a network that is zero so far, scaled for the points `z` and the usual `rates` (dim,)."""
-        signature = known.signature
-        columns, outputs = np.arange(len(signature.variables) - (not self.time)), signature.dim // signature.order
-        read = z[:, columns]
-        size = np.abs(read).max(axis=0)
-        spread = np.where(read.std(axis=0) > 1e-9 * size, read.std(axis=0), np.where(size > 0, size, 1.0))
-        margin = _MARGIN * np.maximum(np.ptp(read, axis=0), spread)
-        box = np.array([read.min(axis=0) - margin, read.max(axis=0) + margin])
-        frame = Frame(columns, read.mean(axis=0), spread, box, rates[-outputs:])
-        inner, outer = np.zeros((len(columns) + 1, 0)), np.zeros((outputs, len(columns) + 1))
-        field = NetworkField(known, frame, self.activation, inner, outer)
-        return field.widened(self.width or field.usual_width, z, rng)
+    Args:
+        bound: A proved Lipschitz constant of the network everywhere. A network that has one reads the nearest
+            point of its frame's box.
+    """
+
+    kind = "network"
+
+    def __init__(
+        self,
+        known: SymbolicField,
+        frame: Frame,
+        activation: str,
+        inner: Array,
+        outer: Array,
+        bound: float | None = None,
+    ):
+        self.signature, self.frame, self.activation, self.bound = known.signature, frame, activation, bound
+        self.known, self.inner, self.outer, self.width = known, inner, outer, inner.shape[1]
+        self.parameters = np.concatenate([inner.ravel(), outer.ravel()])
+        self.driven = slice(self.signature.dim - len(outer), None)
+        self.kinked = activation == "relu"
+        self._copies: dict[Any, list[Tensor]] = {}
+
+    def split(self, parameters: Any) -> tuple[Any, Any]:
+        """The two layers."""
+        size = self.inner.size
+        return parameters[:size].reshape(self.inner.shape), parameters[size:].reshape(self.outer.shape)
+
+    def with_parameters(self, parameters: Array) -> Self:
+        return self.with_layers(*self.split(parameters))
+
+    def with_layers(self, inner: Array, outer: Array, activation: str | None = None) -> Self:
+        return type(self)(self.known, self.frame, activation or self.activation, inner, outer)
+
+    def moved(self, step: Array, z: Array | None = None) -> Self:
+        """The field after a step, with the output layer corrected so that its change at the points `z` is linear.
+
+        Good networks lie along curved valleys in their weights, which this lets long steps follow.
+        """
+        moved = self.with_parameters(self.parameters + step)
+        if z is None:
+            return moved
+        xi, unit = self.standardised(z), ACTIVATIONS[self.activation]
+        (old, slope), new = unit(xi @ self.inner, True), unit(xi @ moved.inner, False)[0]
+        promised = (slope * (xi @ (moved.inner - self.inner))) @ self.outer[:, : self.width].T
+        features, bend = np.c_[new, xi], (new - old) @ moved.outer[:, : self.width].T - promised
+        gram = features.T @ features
+        ridge = _RIDGE * len(z) + 1e-12 * gram.diagonal()
+        return moved.with_layers(moved.inner, moved.outer - np.linalg.solve(gram + np.diag(ridge), features.T @ bend).T)
+
+    def prior(self) -> GaussianPrior:
+        """The groups are the weights from each variable, the biases, and each output's units and bypass."""
+        reads, outputs = len(self.inner) - 1, np.arange(len(self.outer))[:, None]
+        inner = np.repeat(np.arange(reads + 1), self.width)
+        outer = 1 + reads + 2 * outputs + (np.arange(self.outer.shape[1]) >= self.width)
+        precision = np.r_[np.full(reads, reads / 2), thresholds.BIAS_PRECISION, np.ones(2 * len(self.outer))]
+        least, most = np.zeros_like(precision), np.full_like(precision, np.inf)
+        least[reads + 1 :: 2] = (np.minimum((self.inner[:-1] ** 2).sum(axis=0), 1).mean() / self.frame.bend) ** 2
+        least[reads] = most[reads] = thresholds.BIAS_PRECISION
+        return GaussianPrior(np.r_[inner, outer.ravel()], precision, least, most)
+
+    def softened(self, z: Array, share: float) -> Self:
+        return type(self)(
+            self.known.softened(z, share), self.frame, self.activation, self.inner, self.outer, self.bound
+        )
+
+    @property
+    def differs_by_run(self) -> bool:
+        return self.known.differs_by_run
+
+    def standardised(self, z: Array) -> Array:
+        """ξ (..., reads + 1) at the points `z`."""
+        read = z[..., self.frame.columns]
+        xi = np.ones((*read.shape[:-1], read.shape[-1] + 1))
+        xi[..., :-1] = (
+            (read if self.bound is None else read.clip(*self.frame.box)) - self.frame.centre
+        ) / self.frame.spread
+        return xi
+
+    @cached_property
+    def _lines(self) -> BrokenLines | None:
+        """The quicker form of a ReLU network whose units share few directions."""
+        firsts = BrokenLines.directions(self.inner) if self.activation == "relu" else self.inner[-1]
+        return BrokenLines(self.inner, self._output[:, : self.width], firsts) if 4 * len(firsts) < self.width else None
+
+    @cached_property
+    def _output(self) -> Array:
+        return self.outer * self.frame.gain[:, None]
+
+    def _evaluate(self, z: Array, slopes: bool) -> tuple[Array, Array]:
+        n, dim, width, xi, outer = len(z), self.signature.dim, self.width, self.standardised(z), self._output
+        values, jacobian = xi @ outer[:, width:].T, np.zeros((n * slopes, len(outer), dim))
+        if self._lines:
+            self._lines.add(xi, values, jacobian)
+        else:
+            size = max(_CHUNK // width, 16)
+            if slopes:
+                by_unit = (outer.T[:width, :, None] * self.inner.T[:, None, :dim]).reshape(width, -1)
+            for rows in (slice(start, start + size) for start in range(0, n, size)):
+                hidden, slope = ACTIVATIONS[self.activation](xi[rows] @ self.inner, slopes)
+                values[rows] += hidden @ outer[:, :width].T
+                if slopes:
+                    jacobian[rows] = (slope @ by_unit).reshape(-1, len(outer), dim)
+        return values, (jacobian + outer[:, width : width + dim]) / self.frame.spread[:dim] if slopes else jacobian
+
+    def rates(self, z: Array) -> Array:
+        rates = self.known.rates(z) if self.known.parts else np.zeros((len(z), self.signature.dim))
+        rates[:, self.driven] += self._evaluate(z, slopes=False)[0]
+        return rates
+
+    def jacobian(self, z: Array) -> tuple[Array, Array]:
+        own = self._evaluate(z, slopes=True)
+        if self.bound is not None:
+            x, (low, high) = z[:, None, : self.signature.dim], self.frame.box[:, : self.signature.dim]
+            own = own[0], own[1] * ((low <= x) & (x <= high))
+        if not self.known.parts:
+            return own
+        rates, jacobian = self.known.jacobian(z)
+        rates[:, self.driven] += own[0]
+        jacobian[:, self.driven] += own[1]
+        return rates, jacobian
+
+    def sensitivity(self, z: Array, transfer: Array) -> Array:
+        xi = self.standardised(z)
+        hidden, slope = ACTIVATIONS[self.activation](xi.reshape(-1, xi.shape[2]) @ self.inner, True)
+        out = np.empty((len(z), transfer.shape[2], len(self.parameters)))
+        features = np.concatenate([hidden.reshape(*xi.shape[:2], -1), xi], axis=2)
+        weights = np.ascontiguousarray(transfer[..., self.driven] * self.frame.gain)
+        _back_propagate(features, slope.reshape(*xi.shape[:2], -1), weights, np.ascontiguousarray(self.outer), out)
+        return out
+
+    def _tensors(self, like: "Tensor") -> list["Tensor"]:
+        """The fixed arrays, which are copied to each device once."""
+        import torch
+
+        key, frame = (like.device, like.dtype), self.frame
+        if key not in self._copies:
+            arrays = frame.box, frame.centre, frame.spread, frame.gain, self.known.parameters
+            with torch.inference_mode(False):  # or no later gradient could pass through them
+                self._copies[key] = [torch.tensor(a, device=like.device) for a in (frame.columns, *arrays)]
+                self._copies[key][1:] = [tensor.to(like.dtype) for tensor in self._copies[key][1:]]
+        return self._copies[key]
+
+    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+        from torch.nn import functional
+
+        (columns, box, centre, spread, gain, constants), (inner, outer) = self._tensors(z), self.split(parameters)
+        read = z.index_select(-1, columns)
+        xi = functional.pad(((read if self.bound is None else read.clamp(*box)) - centre) / spread, (0, 1), value=1.0)
+        hidden = getattr(functional, self.activation)(xi @ inner)
+        own = (hidden @ outer[:, : self.width].T + xi @ outer[:, self.width :].T) * gain
+        if not self.known.parts:
+            return own
+        return self.known.tensor_rates(z, constants) + functional.pad(own, (self.driven.start, 0))
+
+    def reads(self, name: str) -> bool:
+        return self.signature.variables.index(name) in self.frame.columns or self.known.reads(name)
+
+    @property
+    def usual_width(self) -> int:
+        """Enough units for a product of two variables in each equation, and a few more."""
+        return 6 + 2 * len(self.frame.columns)
+
+    def emptied(self, bend: float) -> Self:
+        """The network without units or output, under a prior that expects this `bend`."""
+        reads = len(self.inner)
+        layers = np.zeros((reads, 0)), np.zeros((len(self.outer), reads))
+        return type(self)(self.known, replace(self.frame, bend=bend), self.activation, *layers)
+
+    def widened(self, width: int, z: Array, rng: np.random.Generator) -> Self:
+        """The same function with more units, each bending at one of the points `z`."""
+        reads, more = len(self.inner) - 1, width - self.width
+        directions = rng.standard_normal((reads, more)) * 1.5 / np.sqrt(reads)
+        through = self.standardised(z[rng.integers(len(z), size=more)])[:, :-1]
+        inner = np.c_[self.inner, np.vstack([directions, -(directions * through.T).sum(axis=0)])]
+        return self.with_layers(inner, np.insert(self.outer, [self.width] * more, 0.0, axis=1))
+
+    def rectified(self, tolerance: Array, most: int) -> Self:
+        """A ReLU network of about `most` units at most, within `tolerance` (outputs,) rms of this softplus one."""
+        box = (self.frame.box - self.frame.centre) / self.frame.spread
+        return self.with_layers(*as_relus(self.inner, self.outer, box, tolerance / self.frame.gain, most), "relu")
+
+    def _slope_bound(self, box: Array, effort: float, goal: float = 0.0) -> float:
+        frame, dim = self.frame, self.signature.dim
+        inner = self.inner[:-1] / frame.spread[:, None]
+        outer = self._output
+        bias, bypass = self.inner[-1] - frame.centre @ inner, outer[:, self.width :][:, :dim] / frame.spread[:dim]
+        return largest_slope(
+            inner, bias, outer[:, : self.width], bypass, self.activation, box, effort=effort, goal=goal
+        )
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether the network is the whole equation, and not the remainder of a formula."""
+        return not any(np.any(part.direction[self.driven]) for part in self.known.parts)
+
+    def lipschitz_bound(self, z: Array) -> float:
+        """A proved bound on the box that holds the points `z`. With a formula beside the network, an estimate."""
+        if not self.stands_alone:
+            return self.lipschitz(z)
+        read = z[:, self.frame.columns]
+        return self.bound or self._slope_bound(np.array([read.min(axis=0), read.max(axis=0)]), _QUICK)
+
+    def scaled(self, share: float) -> Self:
+        """The network with its slopes multiplied by `share`, and its value at the centre kept."""
+        outer, centre = share * self.outer, np.zeros((1, self.signature.width))
+        centre[0, self.frame.columns] = self.frame.centre
+        outer[:, -1] += (1 - share) * self._evaluate(centre, slopes=False)[0][0] / self.frame.gain
+        return self.with_layers(self.inner, outer)
+
+    def within(self, lipschitz: float | None, offset: float | None) -> Self:
+        """The network scaled until it is provably in the class, then shifted."""
+        if not self.stands_alone:
+            return self
+        field, z = self, np.zeros((1, self.signature.width))
+        if lipschitz is not None and (self.bound is None or self.bound > lipschitz):
+            bound = self._slope_bound(self.frame.box, _THOROUGH, lipschitz)
+            outer = self.scaled(lipschitz / bound if bound > lipschitz else 1.0).outer
+            field = type(self)(self.known, self.frame, self.activation, self.inner, outer, min(bound, lipschitz))
+        z[0, self.frame.columns[self.signature.dim :]] = self.frame.centre[self.signature.dim :]
+        at_origin, outer = field.rates(z)[0, self.driven], field.outer.copy()
+        if offset is not None and (size := np.linalg.norm(at_origin)) > offset:
+            outer[:, -1] -= (1 - offset / size * (1 - 1e-9)) * at_origin / self.frame.gain
+        return type(self)(self.known, self.frame, self.activation, self.inner, outer, field.bound)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "known": self.known.describe(),
+            "constants": self.known.parameters.tolist(),
+            "frame": {name: array.tolist() for name, array in vars(self.frame).items() if name != "bend"},
+            "bend": self.frame.bend,
+            "activation": self.activation,
+            "width": self.width,
+            "bound": self.bound,
+        }
+
+    @classmethod
+    def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
+        arrays = {name: np.array(values) for name, values in description["frame"].items()}
+        frame = Frame(**arrays, bend=description.get("bend", thresholds.USUAL_BEND))
+        reads, width, outputs = len(frame.columns) + 1, description["width"], len(frame.gain)
+        known, (inner, outer) = np.array(description["constants"], dtype=float), np.split(parameters, [reads * width])
+        if description["activation"] not in ACTIVATIONS:
+            raise KeyError(description["activation"])
+        return cls(
+            SymbolicField.restore(signature, description["known"], known), frame, description["activation"],
+            inner.reshape(reads, width), outer.reshape(outputs, width + reads), description["bound"],
+        )  # fmt: skip
+
+
+@kernel
+def _back_propagate(features: Array, slope: Array, transfer: Array, outer: Array, out: Array) -> None:
+    """Fill `out` (n, rows, parameters). `features` are the hidden units' values, then ξ."""
+    n, stages, width = slope.shape
+    length = features.shape[2]
+    second, pull = (length - width) * width, np.empty(width)
+    for i in range(n):
+        for r in range(out.shape[1]):
+            row = out[i, r]
+            row[:] = 0.0
+            for s in range(stages):
+                pull[:] = 0.0
+                values = features[i, s]
+                for c in range(len(outer)):
+                    weight, target, weights = transfer[i, s, r, c], row[second + c * length :], outer[c]
+                    for j in range(length):
+                        target[j] += weight * values[j]
+                    for j in range(width):
+                        pull[j] += weight * weights[j]
+                for j in range(width):
+                    pull[j] *= slope[i, s, j]
+                for k in range(length - width):
+                    weight, target = values[width + k], row[k * width :]
+                    for j in range(width):
+                        target[j] += weight * pull[j]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.network_units import ACTIVATIONS
+from eqdisc.fields.activations import ACTIVATIONS
 
 _ROUNDING = 1 + 1e-9
 _CLOSE = 1.002  # a bound this near to a slope that is attained needs no more work

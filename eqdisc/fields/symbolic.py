@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from eqdisc.compiled import kernel
+from eqdisc.data.samples import RUN
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field, Signature
-from eqdisc.fields.expression import Expr, add, evaluate, mul, num, substitute, variables, walk
-from eqdisc.fields.parser import parse, unparse
-from eqdisc.fields.program import Program
+from eqdisc.expressions.parser import parse, unparse
+from eqdisc.expressions.program import Program
+from eqdisc.expressions.tree import Expr, add, evaluate, mul, num, substitute, variables, walk
+from eqdisc.fields.field import Field
+from eqdisc.fields.signature import Signature
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -134,7 +136,7 @@ class SymbolicField(Field):
 
         names = dict(zip(self.signature.variables, z.unbind(-1), strict=False))
         for name, (place, by_run) in self._places.items():
-            names[name] = parameters[len(self.free) + place + (z[..., -1].long() if by_run else 0)]
+            names[name] = parameters[len(self.free) + place + (z[..., RUN].long() if by_run else 0)]
         zero = torch.zeros_like(z[..., 0])
         if not self.parts:
             return torch.stack([zero] * self.signature.dim, dim=-1)
@@ -161,12 +163,26 @@ class SymbolicField(Field):
         low, high = np.array(limits).T
         return low, high
 
-    def moved(self, step: Array) -> Self:
+    def moved(self, step: Array, z: Array | None = None) -> Self:
         parameters = self.parameters + step
         for j, c in enumerate(self.slots, len(self.free)):
             if c.relative:
                 parameters[j] = self.parameters[j] * math.exp(step[j] / self.parameters[j])
         return self.with_parameters(parameters)
+
+    def prior(self) -> None:
+        return None
+
+    def linear_parameters(self) -> tuple[slice, slice] | None:
+        if not (self.free and self.slots):
+            return None
+        fixed = {name for part in self.parts if not part.free for name in variables(part.expr)}
+        inner = {name for part in self.free for name in variables(part.expr)} - fixed
+        return slice(len(self.free)), slice(len(self.parameters) - sum(c.name in inner for c in self.slots), None)
+
+    @property
+    def differs_by_run(self) -> bool:
+        return len(self.slots) > len(self.constants)
 
     def replaced(self, change: Callable[[Expr], Expr], names: Mapping[str, str] | None = None) -> Self:
         """The field with each part's expression changed, and its constants given new `names`."""
@@ -186,8 +202,6 @@ class SymbolicField(Field):
         return self.with_parameters(np.repeat(pooled.parameters, counts))
 
     def softened(self, z: Array, share: float) -> Self:
-        """The field with each jump of sign spread over a `share` of its argument's range at the points `z`."""
-
         def soften(node: Expr) -> Expr:
             if node[0] in ("num", "var"):
                 return node

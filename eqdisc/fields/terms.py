@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.expression import ONE, Expr, add, div, mul, neg, num, power, var
+from eqdisc.expressions.tree import ONE, Expr, add, div, mul, neg, num, power, var
 from eqdisc.fields.symbolic import Constant
 
 

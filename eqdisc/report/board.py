@@ -12,20 +12,21 @@ from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field
+from eqdisc.diagnose.budget import assess
+from eqdisc.estimate.problem import Estimate
+from eqdisc.fields.field import Field
+from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.fitted.model import FittedModel
+from eqdisc.fitted.notation import TEXT, printable, written
 from eqdisc.report.errors import Truth, held_out_error
 from eqdisc.report.page import flattened
+from eqdisc.report.plots import style
 from eqdisc.report.portraits import phase_portrait
-from eqdisc.result.assemble import with_plain_names
-from eqdisc.result.notation import TEXT, printable, written
-from eqdisc.result.plots import style
-from eqdisc.result.result import Result
 from eqdisc.theory.budget import Budget
-from eqdisc.train.assessment import assess, covered
 from eqdisc.train.module import Fitter
-from eqdisc.train.recipe import Run, Snapshot
 
 _BUDGET = ("E_sampling", "E_num", "E_meas", "E_train", "E_total", "bound")
 _ENTRIES, _PORTRAITS = 30, 2  # the most in one run, besides the last
@@ -41,7 +42,7 @@ class Board(Callback):
         region: Points (n, dim) on which the budget and the true error are taken; by default those of the data.
     """
 
-    _run: Run
+    _module: Fitter
 
     def __init__(
         self,
@@ -55,15 +56,15 @@ class Board(Callback):
         self._writer: SummaryWriter | None = None
         self._truth: Truth | None = None
         self._scalars: dict[str, float] = {}
-        self._shown: Snapshot | None = None
+        self._shown: Estimate | None = None
         self._step, self._entries, self._portraits = 0, -1, -1
 
     def on_train_start(self, trainer: Trainer, module: Fitter) -> None:  # type: ignore[override]
         if trainer.is_global_zero:
-            self._writer, self._run, self._step = SummaryWriter(str(self._folder)), module.run, trainer.global_step
+            self._writer, self._module, self._step = SummaryWriter(str(self._folder)), module, trainer.global_step
 
     def on_train_batch_end(self, trainer: Trainer, module: Fitter, *_: Any) -> None:  # type: ignore[override]
-        self._step, share = trainer.global_step, module.run.share
+        self._step, share = trainer.global_step, module.share
         if self._writer and share < 1 and int(share * _ENTRIES) > self._entries:
             self._entries = int(share * _ENTRIES)
             self._measure(portrait=int(share * _PORTRAITS) > self._portraits)
@@ -77,10 +78,10 @@ class Board(Callback):
     def on_exception(self, *_: Any, **__: Any) -> None:
         self.close()
 
-    def finish(self, result: Result, module: Fitter) -> dict[str, float]:
+    def finish(self, result: FittedModel, module: Fitter) -> dict[str, float]:
         """Write the last point of every curve, the result and the hyperparameters. Returns those last points."""
         self._writer = self._writer or SummaryWriter(str(self._folder))
-        self._run, self._step = module.run, int(module.steps)
+        self._module, self._step = module, module.steps
         with np.errstate(all="ignore"):
             self._measure(portrait=True)
         self._scalars |= _budget(result.budget)
@@ -104,22 +105,26 @@ class Board(Callback):
 
     def _measure(self, *, portrait: bool) -> None:
         assert self._writer
-        snapshot, last = self._run.snapshot(), self._shown
+        estimate, last = self._module.state.estimate, self._shown
         # Many steps of the default recipe find nothing to change.
-        if last is None or last.field is not snapshot.field or last.problem is not snapshot.problem:
-            self._shown, self._assessment = snapshot, assess(self._run.task, snapshot, self._region)
+        if last is None or last.field is not estimate.field or last.problem is not estimate.problem:
+            self._shown, self._assessment = estimate, assess(self._module.task, estimate, self._region)
             self._scalars = _budget(self._assessment.budget) | {
                 "train/loss": self._assessment.loss(),
                 "train/hausdorff": self._assessment.distance,
-                "error/held_out": held_out_error(snapshot),
-                **self._true_errors(snapshot),
+                "error/held_out": held_out_error(estimate),
+                **self._true_errors(estimate),
             }
-            self._describe(snapshot.field)
+            self._describe(estimate.field)
         if portrait:
             with style():
                 figure, curves = Figure(dpi=80), self._assessment.model
                 phase_portrait(
-                    figure, snapshot.field, covered(snapshot), list(curves[:: 1 + len(curves) // 24]), most=1
+                    figure,
+                    estimate.field,
+                    estimate.points(thresholds.COVER_POINTS),
+                    list(curves[:: 1 + len(curves) // 24]),
+                    most=1,
                 )
                 canvas = FigureCanvasAgg(figure)
                 canvas.draw()
@@ -127,21 +132,25 @@ class Board(Callback):
                 "phase_portrait", np.asarray(canvas.buffer_rgba())[..., :3], self._step, dataformats="HWC"
             )
 
-    def _true_errors(self, snapshot: Snapshot) -> dict[str, float]:
+    def _true_errors(self, estimate: Estimate) -> dict[str, float]:
         if self._equations is None:
             return {}
         if self._truth is None:
-            signature, samples = snapshot.field.signature, self._run.task.samples
-            points = covered(snapshot) if self._region is None else signature.points(self._region, t=samples.t[0])
+            signature, samples = estimate.field.signature, self._module.task.samples
+            points = (
+                estimate.points(thresholds.COVER_POINTS)
+                if self._region is None
+                else signature.points(self._region, t=samples.t[0])
+            )
             self._truth = Truth(self._equations, signature, points, samples.step * (samples.longest - 1))
-        field = snapshot.field
+        field = estimate.field
         return {"error/field": self._truth.field_error(field), "error/fresh_starts": self._truth.forecast_error(field)}
 
     def _describe(self, field: Field) -> None:
         assert self._writer
         if isinstance(field, SymbolicField):
             lines = [str(equation) for equation in written(with_plain_names(field), TEXT)]
-            self._writer.add_text("equations", _verbatim([f"After '{self._run.stage}':", *lines]), self._step)
+            self._writer.add_text("equations", _verbatim([f"After '{self._module.stage}':", *lines]), self._step)
 
     def _write(self) -> None:
         assert self._writer

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field, Signature
-from eqdisc.fields.parser import parse
+from eqdisc.estimate.fit import DivergedError, Fit
+from eqdisc.estimate.problem import Estimate
+from eqdisc.expressions.parser import parse
+from eqdisc.fields.field import Field
+from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import Part, SymbolicField, axis
-from eqdisc.solve.stepping import runs_from
-from eqdisc.train.problem import DivergedError, Linearisation
-from eqdisc.train.recipe import Snapshot
+from eqdisc.solve.runge_kutta import runs_from
 
 _STARTS, _STEPS = 32, 20
 _HELD = 0.2
@@ -48,17 +49,17 @@ class Truth:
         return np.nan_to_num(runs_from(field, self.starts, self.step, _STEPS), nan=np.inf).clip(-limit, limit)
 
 
-def held_out_error(snapshot: Snapshot) -> float:
+def held_out_error(estimate: Estimate) -> float:
     """The rms error in forecasting each sample of the last fifth of the data, in units of the noise.
 
     The parameters are first moved, by one Gauss-Newton step, to where the other samples alone would have put them.
     NaN for a field too large for that.
     """
-    problem, field, x = snapshot
+    problem, field, x = estimate
     if problem.rows * len(field.parameters) ** 2 > _AFFORDABLE:
         return np.nan
     try:
-        fit = Linearisation(problem, field, x)
+        fit = Fit(problem, field, x)
     except DivergedError:
         return np.nan
     cut = int(len(fit.b) * (1 - _HELD))

@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from eqdisc.fitted.model import FittedModel
+from eqdisc.fitted.notation import MATHML
+from eqdisc.report.plots import COLOURS, MOST_STATES, panels, style, through_time
 from eqdisc.report.portraits import certificate_map, is_autonomous, phase_portrait
-from eqdisc.result.comparison import Stretch, compare
-from eqdisc.result.notation import MATHML
-from eqdisc.result.plots import COLOURS, MOST_STATES, panels, style, through_time
-from eqdisc.result.result import Result
-from eqdisc.result.summary import Summary, template
+from eqdisc.report.stretches import Stretch, compare
+from eqdisc.report.summary import BySize, Summary, template
 
 _BUDGET = {
     "E_sampling": "starts that were not tried",
@@ -25,9 +25,9 @@ _BUDGET = {
 }
 
 
-def page(result: Result) -> str:
+def page(result: FittedModel) -> str:
     """The report as HTML."""
-    summary, certificate, by_size = Summary(result), result.certificate, result.by_size
+    summary, certificate, by_size = Summary(result), result.certificate, BySize(result)
     samples = result.samples
     informative = result.verdict != "uninformative"
     with style():
@@ -35,7 +35,7 @@ def page(result: Result) -> str:
         figures = {"time": _image(through_time, result, samples, stretches)}
         if informative:
             figures["phase"] = _image(phase_portrait, result.source, result.points, [s.x for s in stretches])
-        if informative and len(result.by_size) > 1:
+        if informative and len(by_size) > 1:
             figures["sizes"] = _image(_error_against_size, result)
         if informative and certificate and certificate["upper"] is not None:
             figures["certificate"] = _image(certificate_map, result)
@@ -68,7 +68,7 @@ def _image(draw: Callable[..., None], *arguments: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def _remarks(result: Result, stretches: Sequence[Stretch]) -> Iterator[str]:
+def _remarks(result: FittedModel, stretches: Sequence[Stretch]) -> Iterator[str]:
     """What the plot through time shows and leaves out."""
     if result.verdict != "uninformative":
         yield "Each simulation runs freely from the fitted start of its run."
@@ -87,10 +87,10 @@ def _remarks(result: Result, stretches: Sequence[Stretch]) -> Iterator[str]:
     yield "Residuals are the data minus the fitted curves, over all the data; the grey strip is twice the rms noise."
 
 
-def _error_against_size(figure: Figure, result: Result) -> None:
-    axes = panels(figure, 1, 1, (4.8, 2.6), top=0.2)[0, 0]
-    misfits = np.maximum([option.misfit for option in result.by_size.values()], 1e-12)
-    axes.plot(list(result.by_size), misfits, "o-", color=COLOURS[0], markersize=5, linewidth=1.2)
+def _error_against_size(figure: Figure, result: FittedModel) -> None:
+    axes, by_size = panels(figure, 1, 1, (4.8, 2.6), top=0.2)[0, 0], BySize(result)
+    misfits = np.maximum([option.misfit for option in by_size.values()], 1e-12)
+    axes.plot(list(by_size), misfits, "o-", color=COLOURS[0], markersize=5, linewidth=1.2)
     chosen = next(option for option in result.options if option.score == 0)
     axes.plot(chosen.size, 1, "o", color=COLOURS[1], markersize=12, markerfacecolor="none", label="chosen")
     if misfits.max() > 20 * misfits.min():

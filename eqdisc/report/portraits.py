@@ -9,11 +9,12 @@ from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field, Signature
-from eqdisc.result.coverage import Coverage
-from eqdisc.result.plots import COLOURS, GREY, dotted, label, limits, panels, thinned
-from eqdisc.result.result import Result
-from eqdisc.result.simulation import differs_by_run
+from eqdisc.diagnose.certification import certificate_of
+from eqdisc.fields.field import Field
+from eqdisc.fields.signature import Signature
+from eqdisc.fitted.coverage import Coverage
+from eqdisc.fitted.model import FittedModel
+from eqdisc.report.plots import COLOURS, GREY, dotted, label, limits, panels, thinned
 
 _COVERED = "#e7eff6"
 _DOTS = 1500
@@ -21,7 +22,7 @@ _DOTS = 1500
 
 def planes(signature: Signature) -> list[tuple[int, int]]:
     """Up to three pairs of states to plot against each other. A position goes with its own velocity."""
-    dim, block = signature.dim, signature.dim // signature.order
+    dim, block = signature.dim, signature.block
     if signature.order > 1:
         return [(k, k + block) for k in range(block)][:3]
     return [(0, 1), (0, 2), (1, 2)] if dim == 3 else [(k, k + 1) for k in range(0, dim - 1, 2)][:3]
@@ -29,7 +30,7 @@ def planes(signature: Signature) -> list[tuple[int, int]]:
 
 def is_autonomous(field: Field) -> bool:
     """Whether the states alone decide the field."""
-    return not (differs_by_run(field) or any(map(field.reads, (*field.signature.inputs, field.signature.time))))
+    return not (field.differs_by_run or any(map(field.reads, (*field.signature.inputs, field.signature.time))))
 
 
 def phase_portrait(figure: Figure, field: Field, points: Array, curves: Sequence[Array], most: int = 3) -> None:
@@ -85,9 +86,9 @@ def _rate_against_state(axes: Axes, field: Field, points: Array, dots: Array) ->
     axes.set(xlim=across, ylim=up, xlabel=label(name), ylabel=label(f"rate of {name}"))
 
 
-def certificate_map(figure: Figure, result: Result) -> None:
+def certificate_map(figure: Figure, result: FittedModel) -> None:
     """The certificate's bounds: as curves for one state, a map for two, and at points of the data for more."""
-    certificate, coverage, names = result.certify(), result.coverage, result.states
+    certificate, coverage, names = certificate_of(result, {}), result.coverage, result.states
     axes = panels(figure, 1, 1, (5.8, 3.7), top=0.2)[0, 0]
     ranges = [limits(np.array([coverage.low[k], coverage.high[k]]), margin=0) for k in range(len(names))]
     if len(names) == 1:

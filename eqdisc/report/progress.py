@@ -30,7 +30,7 @@ class ProgressBar(Callback):
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._task = self._bar.add_task(module.run.stage, total=1)
+        self._task = self._bar.add_task(module.stage, total=1)
         # A timer, since one step may take longer than the delay.
         self._timer = threading.Timer(self._delay, self._bar.start)
         self._timer.daemon = True
@@ -38,7 +38,7 @@ class ProgressBar(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, module: Fitter, *_: Any) -> None:  # type: ignore[override]
         if self._timer:
-            self._bar.update(self._task, description=module.run.stage, completed=module.run.share)
+            self._bar.update(self._task, description=module.stage, completed=module.share)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         if self._timer:

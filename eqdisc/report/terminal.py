@@ -6,18 +6,18 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from eqdisc.result.notation import printable
-from eqdisc.result.result import Result
+from eqdisc.fitted.model import FittedModel
+from eqdisc.fitted.notation import printable
 
 _COLOURS = {"supported": "green", "ambiguous": "yellow", "poor_fit": "red", "uninformative": "default"}
 
 
-def summary(result: Result) -> str:
+def summary(result: FittedModel) -> str:
     """The verdict with its findings, the equations, their constants and what is known of the error."""
     return str(result)
 
 
-def show(result: Result, report_path: str | Path) -> None:
+def show(result: FittedModel, report_path: str | Path) -> None:
     """Print the summary, in colour on a terminal, and then where the report is."""
     encoding = sys.stdout.encoding or "utf-8"
     lines = f"{summary(result)}\n\nReport: {printable(str(report_path))}"

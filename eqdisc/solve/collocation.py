@@ -7,49 +7,62 @@ Its middle point magnifies a node's error by the step over the fastest time scal
 is taken on the chord instead. Such a step is of order two, and the slow motion is all that is left to follow.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from eqdisc.compiled import kernel
+from eqdisc.data.mesh import Mesh
+from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field
+from eqdisc.fields.field import Field
+from eqdisc.fields.transition import Solution, Step, Transition
+from eqdisc.solve import adaptive
 
 _STIFF = 100.0  # the step times the fastest rate of decay
 
 
-class Step(NamedTuple):
-    """To first order, δx[i+1] = miss[i] + transition[i] @ δx[i] + field.sensitivity(points, transfer)[i] @ δw."""
+class Collocation(Transition):
+    """The flow of x' = f(point).
 
-    miss: Array  # (n, dim)
-    transition: Array  # (n, dim, dim)
-    points: Array  # (n, 3, width): the start, the middle and the end
-    transfer: Array  # (n, 3, dim, dim)
-    stiff: Array  # (n,): whether the middle is on the chord
+    Args:
+        damping: Rates (dim,) at which departures from the nodes are made to decay, on top of the field's own.
+    """
+
+    kind = "flow"
+    is_flow = divisible = True
+
+    def __init__(self, damping: Array | None = None):
+        self.damping = damping
+
+    def linearise(self, field: Field, x: Array, mesh: Mesh) -> Step:
+        return linearise(field, x, mesh.h, mesh.context, self.damping)
+
+    def local_error(self, field: Field, step: Step, mesh: Mesh) -> Array:
+        return local_error(field, step, mesh.h)
+
+    def solve(self, field: Field, x0: Array, course: Samples, size: Array, effort: float) -> Solution:
+        return adaptive.solve(field, x0, course, size, effort=effort)
 
 
 def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array | None = None) -> Step:
-    """The steps from x[i] to x[i+1].
+    """The steps from x[i] to x[i+1], which read the field at their start, middle and end.
 
     Args:
         x: Nodes, (n + 1, dim).
-        h: Lengths of the intervals, (n,).
-        context: Points (n, 3, width) at the start, middle and end of each interval; their states are ignored.
-        damping: Rates (dim,) at which departures from the nodes are made to decay, on top of the field's own.
+        h: Lengths of the steps, (n,).
+        context: Points (n, 3, width) at the start, middle and end of each step; their states are ignored.
     """
     n, dim = len(h), x.shape[1]
     z = context.copy()
     z[:, 0, :dim], z[:, 2, :dim] = x[:-1], x[1:]
     f0, j0 = field.jacobian(z[:, 0])
     f1, j1 = field.jacobian(z[:, 2])
-    stiff = h * np.einsum("nkk->n", j1) < -_STIFF
-    bend = np.where(stiff, 0.0, h / 8)
+    bend = np.where(h * np.einsum("nkk->n", j1) < -_STIFF, 0.0, h / 8)
     z[:, 1, :dim] = 0.5 * (x[:-1] + x[1:]) + bend[:, None] * (f0 - f1)
     fm, jm = field.jacobian(z[:, 1])
     if damping is not None:
         j0, jm, j1 = (j - np.diag(damping) for j in (j0, jm, j1))
-    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)), stiff)
-    _solve_for_the_end(x, h, bend, f0, fm, f1, j0, jm, j1, step.miss, step.transition, step.transfer)
+    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)))
+    _solve_for_the_end(x, h, bend, f0, fm, f1, j0, jm, j1, step.miss, step.jacobian, step.transfer)
     return step
 
 
@@ -124,5 +137,8 @@ def local_error(field: Field, step: Step, h: Array) -> Array:
     late = inside(0.75, h * (3 * f0 - 9 * f1) / 64 + rise * 3 / 32)
     middle = inside(0.5, h * (5 / 24 * (f1 - f0) + 2 / 3 * (early - late)))
     difference = (7 * (f0 + f1) + 32 * (early + late) + 12 * middle) / 90 - (f0 + 4 * fm + f1) / 6
-    difference[step.stiff] = (f0 - 2 * fm + f1)[step.stiff] / 3
+    on_chord = (step.transfer[:, 0] == step.transfer[:, 2]).all(axis=(1, 2)) & (
+        z[:, 1, :dim] == 0.5 * (z[:, 0] + z[:, 2])[:, :dim]
+    ).all(axis=1)
+    difference[on_chord] = (f0 - 2 * fm + f1)[on_chord] / 3
     return 1.5 * np.einsum("nrc,nc->nr", step.transfer[:, 1], difference)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
-from eqdisc.fields.base import Field
+from eqdisc.fields.field import Field
 
 
 class Rollout(NamedTuple):

@@ -1,30 +1,37 @@
 """How a solution moves with the parameters of its field, to first order."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
 from eqdisc.compiled import kernel
+from eqdisc.data.mesh import Mesh
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.base import Field
-from eqdisc.solve import collocation
-from eqdisc.solve.simulate import Course, Solution
+from eqdisc.fields.field import Field
+from eqdisc.fields.transition import Transition
 
 _CHUNK = 2_000_000  # numbers held at once
 
 
-def deviations(field: Field, course: Course, solution: Solution, root: Array) -> Array:
-    """The standard deviation of each state (time, dim), if the parameters have the covariance root @ root.T."""
-    nodes, elapsed = solution.nodes, solution.elapsed
-    spread, moved = np.zeros_like(nodes), np.zeros((nodes.shape[1], root.shape[1]))
-    length = max(_CHUNK // (nodes.shape[1] * (4 * nodes.shape[1] + len(root))), 1)
-    for start in range(0, len(nodes) - 1, length):
-        part = slice(start, start + length + 1)
-        step = collocation.linearise(field, nodes[part], np.diff(elapsed[part]), course.context(field, elapsed[part]))
-        moves = accumulated(step.transition, field.sensitivity(step.points, step.transfer) @ root, moved)
-        spread[part], moved = np.linalg.norm(moves, axis=2), moves[-1]
-    at_samples = np.full_like(solution.x, np.nan)
-    reached = ~np.isnan(solution.x[:, 0])
-    at_samples[reached] = spread[elapsed.searchsorted((course.t - course.t[0])[reached])]
-    return at_samples
+def responses(transition: Transition, field: Field, x: Array, mesh: Mesh, directions: Array) -> Iterator[Array]:
+    """How the states at the samples move along `directions` (parameters, k), with the start of each run fixed.
+
+    Yields:
+        Successive parts (samples, dim, k), so that memory does not grow with the mesh.
+    """
+    moved, dim = np.zeros((x.shape[1], directions.shape[1])), x.shape[1]
+    yield moved[None]
+    length = max(_CHUNK // (dim * (4 * dim + len(directions))), 1) if transition.is_flow else len(x)
+    cuts = np.unique([*mesh.at_samples.searchsorted(np.arange(0, len(x) - 1, length)), len(mesh.samples) - 1])
+    for first, last in pairwise(cuts):
+        nodes = slice(mesh.at_samples[first], mesh.at_samples[last] + 1)
+        part = Mesh(mesh.samples[first : last + 1], mesh.pieces[first:last], mesh.position[nodes] - first)
+        step, carried = transition.linearise(field, x[nodes], part), ~part.first[1:, None, None]
+        pushes = transition.sensitivity(field, step, part) @ directions
+        moves = accumulated(np.where(carried, step.jacobian, 0), np.where(carried, pushes, 0), moved)
+        moved = moves[-1]
+        yield moves[part.at_samples[1:]]
 
 
 def accumulated(transition: Array, pushes: Array, first: Array) -> Array:

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eqdisc.data.starts import points
-from eqdisc.data.trajectories import LARGEST, MAX_VALUES, Array, Trajectories
+from eqdisc.data.trajectories import MAX_VALUES, Array, Trajectories
 from eqdisc.errors import InputError
-from eqdisc.fields.expression import Expr, evaluate, variables
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import Expr, evaluate, variables
+from eqdisc.solve.reference import reference_curves
 
 _TOLERANCE = 1e-12
 # A discontinuous or very stiff system would otherwise take steps for ever.
@@ -71,8 +72,6 @@ def true_curves(equations: Mapping[str, str], starts: ArrayLike, t: ArrayLike) -
         starts: The states at `t[0]`, (trajectory, dim), in the order of `equations`.
         t: Increasing times, (time,).
     """
-    from scipy.integrate import solve_ivp
-
     names, x0 = list(equations), points(starts)
     sides = [_right_side(name, str(equations[name]), names) for name in names]
     times = Trajectories(t, np.zeros(np.size(t))).t[0]
@@ -84,10 +83,10 @@ def true_curves(equations: Mapping[str, str], starts: ArrayLike, t: ArrayLike) -
         return x0[:, None]
     calls, reached = 0, times[0]
 
-    def field(time: float, flat: Array) -> Array:
+    def field(time: float, x: Array) -> Array:
         nonlocal calls, reached
         calls, reached = calls + 1, time
-        values = {"t": np.float64(time)} | dict(zip(names, flat.reshape(len(names), -1), strict=True))
+        values = {"t": np.float64(time)} | dict(zip(names, x.T, strict=True))
         velocity = np.empty((len(names), len(x0)))
         for row, side in zip(velocity, sides, strict=True):
             row[:] = evaluate(side, values)
@@ -95,15 +94,13 @@ def true_curves(equations: Mapping[str, str], starts: ArrayLike, t: ArrayLike) -
             raise _failure(time, "it is too stiff, discontinuous or long for an explicit method")
         if calls == 1 and not np.isfinite(velocity).all():
             raise _failure(time, f"it is not defined at the start {x0[np.isfinite(velocity).all(0).argmin()].tolist()}")
-        return velocity.ravel()
+        return velocity.T
 
     size = np.abs(x0).max(axis=0)
-    floor = np.repeat(_TOLERANCE * np.where(size > 0, size, min(size.max() or 1, 1)), len(x0)) / 100
-    with np.errstate(all="ignore"):
-        solution = solve_ivp(field, times[[0, -1]], x0.T.ravel(), "DOP853", times, rtol=_TOLERANCE, atol=floor)
-    if not solution.success or not (np.abs(solution.y) <= LARGEST).all():
+    floor = _TOLERANCE * np.where(size > 0, size, min(size.max() or 1, 1)) / 100
+    if (curves := reference_curves(field, x0, times, rtol=_TOLERANCE, atol=floor)) is None:
         raise _failure(reached, "a solution blows up or leaves the region where the equations are defined")
-    return np.ascontiguousarray(solution.y.reshape(len(names), len(x0), -1).transpose(1, 2, 0))
+    return curves
 
 
 def _right_side(name: str, text: str, names: list[str]) -> Expr:

@@ -13,8 +13,8 @@ from scipy.special import chdtri
 
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
-from eqdisc.fields.expression import Expr
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import Expr
 from eqdisc.theory.balls import BallFinder, ball_first
 from eqdisc.theory.hypotheses import as_box, as_points, counting, nonnegative
 from eqdisc.theory.intervals import CoefficientIntervals, coefficient_intervals
@@ -66,7 +66,7 @@ class Certificate:
         self.names, self.noise_bound, self.lipschitz = data.names, noise_bound, lipschitz
         self.curvature = None if curvature == math.inf else curvature
         self._steps = Steps.of(data, noise_bound=noise_bound, lipschitz=lipschitz)
-        self._source, self._field = field, getattr(field, "field", field)
+        self._field = field
         states = tuple(getattr(field, "states", self.names))
         if states != self.names:
             raise InputError(
@@ -163,7 +163,7 @@ class Certificate:
         """
         if isinstance(library, str):
             raise InputError(f"library={library!r} is one text. Give a list with one entry for each term.")
-        given = getattr(self._source, "library", ()) if library is None else library
+        given = getattr(self._field, "library", ()) if library is None else library
         terms = [parse(term, self.names) if isinstance(term, str) else term for term in given]
         windows = Windows.of(self._steps, fine=len(self._steps.h) < _FEW_STEPS)
         return coefficient_intervals(windows, terms, self.names, curvature=self.curvature, rounds=rounds)

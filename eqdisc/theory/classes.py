@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
-from scipy.integrate import solve_ivp
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
+from eqdisc.solve.reference import reference_curves
 from eqdisc.theory.hypotheses import as_points, counting, nonnegative, positive
 
 
@@ -40,14 +40,9 @@ class Equation:
         y0, times = as_points("The starts", starts, self.m * self.d), np.asarray(t, dtype=float)
         if times.ndim != 1 or len(times) < 2 or not (np.diff(times) > 0).all():
             raise InputError("The times must increase. Give at least two.")
-        with np.errstate(all="ignore"):
-            solution = solve_ivp(
-                lambda s, y: self(s, y.reshape(y0.shape)).ravel(),
-                (times[0], times[-1]), y0.ravel(), "DOP853", times, rtol=tolerance, atol=tolerance,
-            )  # fmt: skip
-        if not solution.success:
+        if (curves := reference_curves(self, y0, times, rtol=tolerance, atol=tolerance)) is None:
             raise InputError(f"A solution blows up before t = {times[-1]:g}. Use a shorter horizon or smaller starts.")
-        return solution.y.reshape(*y0.shape, -1).transpose(0, 2, 1)
+        return curves
 
     def towards(self, other: "Equation", share: float) -> "Equation":
         """The equation that lies `share` of the way to `other`. Every class is convex, so it is a member too."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.expression import Expr, walk
+from eqdisc.expressions.tree import Expr, walk
 from eqdisc.theory.hypotheses import Mask
 
 Interval = tuple[Array, Array]

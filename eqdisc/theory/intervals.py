@@ -7,7 +7,7 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
-from eqdisc.fields.expression import ZERO, Expr, derivative, evaluate, variables
+from eqdisc.expressions.tree import ZERO, Expr, derivative, evaluate, variables
 from eqdisc.theory.enclosure import Interval, enclose, switches
 from eqdisc.theory.hypotheses import Mask, counting
 from eqdisc.theory.polytope import coordinate_ranges

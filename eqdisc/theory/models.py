@@ -9,8 +9,8 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
-from eqdisc.fields.base import Field
-from eqdisc.fields.network_field import NetworkField
+from eqdisc.fields.field import Field
+from eqdisc.fields.network import NetworkField
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.theory.intervals import derivative_bounds
 
@@ -21,7 +21,7 @@ _CELLS = 4096
 
 def autonomous(field: Any, samples: Array, times: Array) -> Callable[[Array], Array]:
     """`field(t, x)` as a map from points (point, dim) to velocities. It is tried on `samples` at several `times`."""
-    if not callable(field):
+    if not (callable(field) or _source(field)):
         raise InputError(f"The field is a {type(field).__name__}. Give a fit's result, or a callable field(t, x).")
     # More points than states, so that a field for single points cannot pass for a batched one.
     probe = samples[np.linspace(0, len(samples) - 1, samples.shape[1] + 2).astype(int)]
@@ -46,7 +46,7 @@ def autonomous(field: Any, samples: Array, times: Array) -> Callable[[Array], Ar
 
 def largest_slope(field: Any, box: Array) -> float:
     """A Lipschitz constant on all of a `box` (dim, 2): proved for a fitted field, and else the field's own word."""
-    source = getattr(field, "source", None)
+    source = _source(field)
     if isinstance(source, NetworkField) and source.stands_alone:
         return source.lipschitz_bound(source.signature.points(box.T))
     if isinstance(source, SymbolicField):
@@ -54,15 +54,24 @@ def largest_slope(field: Any, box: Array) -> float:
         places, side = np.indices([cuts] * dim).reshape(dim, -1), np.diff(box) / cuts
         low = box[:, :1] + places * side
         cells = dict(zip(source.signature.states, zip(low, low + side, strict=True), strict=True))
-        sides = list(source.equations(field.run).values())
+        sides = list(source.equations(getattr(field, "run", 0)).values())
         return float(np.linalg.norm(derivative_bounds(sides, cells, (np.eye(dim), np.eye(dim)))[0], axis=1).max())
     # What any other fitted field carries is its largest slope at the data, which bounds nothing.
-    if isinstance(source, Field) or not isinstance(getattr(field, "lipschitz", None), numbers.Real):
+    if source or not isinstance(getattr(field, "lipschitz", None), numbers.Real):
         raise InputError("A bound over a region needs the model's Lipschitz constant there. Give model_lipschitz.")
     return float(field.lipschitz)
 
 
+def _source(field: Any) -> Field | None:
+    """The fitted field behind a result or its module."""
+    source = getattr(field, "source", None)
+    return source if isinstance(source, Field) else None
+
+
 def _conventions(field: Any) -> list[Call]:
+    if source := _source(field):
+        return [lambda t, x: source.rates(source.signature.points(x, t=t, run=getattr(field, "run", 0)))]
+
     def on_arrays(t: float, x: Array) -> Array:
         return np.asarray(field(t, x.copy()), dtype=float)
 

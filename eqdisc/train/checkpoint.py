@@ -1,74 +1,81 @@
-"""The progress of the default recipe as tensors and built-in types, which load without running any code."""
+"""The `State` of training as tensors and built-in types, which load without running any code."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
 import torch
+from lightning_utilities import apply_to_collection
 
-from eqdisc.data.noise import Noise
-from eqdisc.data.samples import Samples
+from eqdisc.data.mesh import Mesh
+from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.fields import kinds
-from eqdisc.fields.base import Field
-from eqdisc.train.candidate import Candidate
-from eqdisc.train.mesh import Mesh
-from eqdisc.train.problem import Linearisation, Problem
-from eqdisc.train.recipe import Alternative, Snapshot
-from eqdisc.train.stages import Progress
+from eqdisc.fields.field import Field
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.measurement.noise import Noise
+from eqdisc.search.score import Alternative, Candidate
+from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
 
-def _pack_field(field: Field) -> list[Any]:
-    return [kinds.describe(field), torch.tensor(field.parameters)]
+def pack(state: State) -> dict[str, Any]:
+    saved = vars(state) | {
+        "candidates": [
+            _packed(c.fit.estimate)
+            | {"support": c.support, "guess": c.guess, "free": c.fit.free, "converged": c.fit.converged}
+            for c in state.candidates
+        ],
+        "network": state.network and _packed(state.network),
+        "alternatives": [[a.source.describe(), a.source.parameters, a.score, a.misfit] for a in state.alternatives],
+        "memo": {name: getattr(entry, "state_dict", lambda entry=entry: entry)() for name, entry in state.memo.items()},
+    }
+    saved = apply_to_collection(saved, np.generic, np.generic.item)
+    return apply_to_collection(saved, np.ndarray, torch.tensor)
 
 
-def _unpack_field(saved: list[Any]) -> Field:
-    return kinds.restore(saved[0], saved[1].cpu().numpy())
+def unpack(task: Task, saved: dict[str, Any]) -> State:
+    saved = apply_to_collection(saved, torch.Tensor, lambda tensor: tensor.cpu().numpy())
+
+    def candidate(entry: dict[str, Any]) -> Candidate:
+        fit, library = Fit(*_unpacked(task, entry), free=entry["free"]), task.excerpt.library(entry["guess"])
+        fit.converged = entry["converged"]
+        return Candidate(fit, library and library.under(fit.field), tuple(entry["support"]), entry["guess"])
+
+    return replace(
+        State(**saved),
+        candidates=tuple(map(candidate, saved["candidates"])),
+        network=saved["network"] and _unpacked(task, saved["network"]),
+        alternatives=tuple(
+            Alternative(SymbolicField.restore(task.signature, description, parameters), score, misfit)
+            for description, parameters, score, misfit in saved["alternatives"]
+        ),
+    )
 
 
-def pack_snapshot(snapshot: Snapshot) -> dict[str, Any]:
-    problem, field, x = snapshot
-    noise = [getattr(problem.noise, entry.name) for entry in fields(Noise)]
+def _packed(estimate: Estimate) -> dict[str, Any]:
+    problem, field, x = estimate
     return {
-        "field": _pack_field(field),
-        "arrays": [torch.tensor(a) for a in (x, problem.mesh.pieces, problem.scale, problem.pinned, *noise)],
-        "numbers": [float(problem.slack), float(problem.redundancy), problem.censored_rows],
-        "rules": problem.mesh.samples.inputs.rules,
+        "field": kinds.describe(field),
+        "parameters": field.parameters,
+        "x": x,
+        "rules": problem.rules,
+        "rows": problem.samples.rows,
+        "first": problem.samples.first,
+        "pieces": problem.mesh.pieces,
+        "noise": {entry.name: getattr(problem.noise, entry.name) for entry in fields(Noise)},
+        "problem": {entry.name: getattr(problem, entry.name) for entry in fields(Problem)[4:]},
     }
 
 
-def unpack_snapshot(saved: dict[str, Any], samples: Samples) -> Snapshot:
-    """The snapshot that was fitted to these `samples`."""
-    x, pieces, scale, pinned, *noise = (tensor.cpu().numpy() for tensor in saved["arrays"])
-    field, (slack, *counts) = _unpack_field(saved["field"]), saved["numbers"]
-    problem = Problem(Mesh(samples, pieces), Noise(*noise), slack, scale, pinned, field.signature.order, *counts)
-    return Snapshot(problem, field, x)
+def _unpacked(task: Task, saved: dict[str, Any]) -> Estimate:
+    samples = replace(task.under(saved["rules"]).samples[saved["rows"]], first=saved["first"])
+    mesh, noise = Mesh(samples, saved["pieces"]), Noise(**saved["noise"])
+    problem = Problem(mesh, task.transition, task.observation, noise, **saved["problem"])
+    return Estimate(problem, _field(task, saved), saved["x"])
 
 
-def pack(progress: Progress) -> dict[str, Any]:
-    def one(candidate: Candidate) -> dict[str, Any]:
-        fit = candidate.fit
-        return {
-            **pack_snapshot(Snapshot(fit.problem, fit.field, fit.x)),
-            "support": [int(j) for j in candidate.support],
-            "outline": candidate.outline,
-            "whole": fit.problem.mesh.samples.whole,
-            "free": fit.free,
-        }
-
-    return {
-        "candidates": [one(candidate) for candidate in progress.candidates],
-        "alternatives": [[_pack_field(a.field), float(a.score), float(a.misfit)] for a in progress.alternatives],
-        "power": float(progress.power),
-    }
-
-
-def unpack(task: Task, saved: dict[str, Any]) -> Progress:
-    def one(entry: dict[str, Any]) -> Candidate:
-        source = task.under(entry["rules"])
-        source = source if entry["whole"] else source.excerpt
-        fit = Linearisation(*unpack_snapshot(entry, source.samples), free=entry["free"])
-        library = task.excerpt.library(entry["outline"])
-        return Candidate(fit, library and library.under(fit.field), tuple(entry["support"]), entry["outline"])
-
-    alternatives = [Alternative(_unpack_field(field), score, misfit) for field, score, misfit in saved["alternatives"]]
-    return Progress(tuple(map(one, saved["candidates"])), tuple(alternatives), saved["power"])
+def _field(task: Task, saved: dict[str, Any]) -> Field:
+    if saved["field"]["kind"] in kinds.FIELDS:
+        return kinds.restore(saved["field"], saved["parameters"])
+    return next(task.starts("smoothed"))[0].with_parameters(saved["parameters"])

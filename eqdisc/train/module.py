@@ -22,7 +22,9 @@ from torch.optim import Optimizer
 
 from eqdisc.errors import FitError, InputError
 from eqdisc.folders import CHECKPOINT, is_one_process, write_whole
-from eqdisc.train.recipe import Run
+from eqdisc.train import checkpoint
+from eqdisc.train.state import Recipe, State, advanced, share_done
+from eqdisc.train.task import Task
 
 CHECKPOINT_SECONDS = 1.0
 _DEFAULTS: dict[str, Any] = {
@@ -38,26 +40,48 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
+class Stepper(Optimizer):
+    """Counts the steps of a recipe for Lightning. Each stage has its own way to move the weights."""
+
+    def step(self, closure: Any = None) -> Any:
+        return closure and closure()
+
+
 class Fitter(LightningModule):
-    """Steps through a `run` until it is done, and keeps a recent `checkpoint`."""
+    """Steps through the stages of a recipe until they are done, and keeps a recent `checkpoint`."""
 
-    steps: torch.Tensor
-
-    def __init__(self, run: Run, checkpoint: Path | None = None):
+    def __init__(self, task: Task, recipe: Recipe, checkpoint: Path | None = None):
         super().__init__()
-        self.run, self.checkpoint, self.automatic_optimization = run, checkpoint, False
+        self.task, self.stages, self.state, self.steps = task, recipe.stages(task), State(), 0
+        self.checkpoint, self.automatic_optimization = checkpoint, False
+        self.anchor = torch.nn.Parameter(torch.zeros(1))
         self._due = time.monotonic() + CHECKPOINT_SECONDS
-        # A buffer, since only the state comes back from a spawned process.
-        self.register_buffer("steps", torch.tensor(0))
+
+    @property
+    def share(self) -> float:
+        return share_done(self.stages, self.state)
+
+    @property
+    def stage(self) -> str:
+        return self.stages[min(self.state.stage, len(self.stages) - 1)].name
 
     def configure_optimizers(self) -> Optimizer:
-        return self.run.optimizer()
+        return Stepper(self.parameters(), {})
 
     def training_step(self, batch: int) -> None:
-        if self.run.share < 1:
-            self.run.step(self)
-            self.steps += 1
-        self.trainer.should_stop = self.run.share >= 1
+        if self.share < 1:
+            self.task.device = str(self.device)
+            self.state, self.steps = advanced(self.task, self.stages, self.state), self.steps + 1
+            optimizer: Any = self.optimizers()
+            optimizer.step()
+        self.trainer.should_stop = self.share >= 1
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"steps": self.steps, "state": checkpoint.pack(self.state)}
+
+    def set_extra_state(self, saved: dict[str, Any]) -> None:
+        with np.errstate(all="ignore"):
+            self.steps, self.state = saved["steps"], checkpoint.unpack(self.task, saved["state"])
 
     def on_train_batch_end(self, *_: Any) -> None:
         # Lightning's ModelCheckpoint ignores its time interval under manual optimisation.
@@ -97,9 +121,14 @@ class Checkpoints(TorchCheckpointIO):
 
 
 def train(
-    run: Run, *, checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]
+    task: Task,
+    recipe: Recipe,
+    *,
+    checkpoints: Checkpoints | None,
+    callbacks: Sequence[Callback],
+    options: Mapping[str, Any],
 ) -> Fitter:
-    """Take `run` to its end, from its checkpoint if there is one.
+    """Take a `recipe` to its end, from its checkpoint if there is one.
 
     Args:
         options: For Lightning's `Trainer`, such as `accelerator`, `devices` and `strategy`.
@@ -108,7 +137,7 @@ def train(
         trainer = _trainer(checkpoints, callbacks, options)
         path = checkpoints.path.absolute() if checkpoints else None
         resume = path if path and path.exists() else None
-        fitter = Fitter(run, path)
+        fitter = Fitter(task, recipe, path)
         try:
             trainer.fit(fitter, train_dataloaders=itertools.count(), ckpt_path=resume)
         # Lightning leaves with status 0 on SIGTERM, and turns Ctrl-C into an exit.
@@ -118,7 +147,7 @@ def train(
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-    if run.share < 1:
+    if fitter.share < 1:
         raise FitError("Training was stopped before its end, so there is no result. Lift the trainer's limit.")
     return fitter
 
@@ -151,7 +180,8 @@ def _quiet() -> Iterator[None]:
     try:
         for log in logs:
             log.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"lightning\.")
             yield
     finally:
         for log, level in logs.items():

@@ -7,18 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
-from eqdisc.data.artefacts import Flag, codes
+from eqdisc.data.artefacts import without_input_codes
 from eqdisc.data.inputs import RULES
-from eqdisc.data.noise import PRECISION, Noise, fit_variance, outlying
+from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
-from eqdisc.data.smoothing import Curve, smooth
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
-from eqdisc.fields.base import Field, Model, Region
+from eqdisc.estimate.problem import Problem
+from eqdisc.fields.base import Model
+from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library
-from eqdisc.fields.options import check_among, check_number
-from eqdisc.train.mesh import Mesh
-from eqdisc.train.problem import Problem
+from eqdisc.fields.signature import Region
+from eqdisc.measurement import first_guess
+from eqdisc.measurement.first_guess import FirstGuess
+from eqdisc.options import check_among, check_number
+from eqdisc.solve.collocation import Collocation
 
 _REGION_POINTS = 1500
 _EXCERPT, _STRETCH = 2000, 250  # samples
@@ -37,14 +40,6 @@ class Stated:
         for name, value in vars(self).items():
             if value is not None:
                 check_number(name, value, 0)
-
-
-@dataclass(frozen=True)
-class Outline:
-    """A first idea of the true curves, and of the noise around them."""
-
-    curve: Curve
-    noise: Noise
 
 
 class Task:
@@ -67,17 +62,20 @@ class Task:
     ):
         self.model, self.seed, self.weighted, self.stated = model, seed, weighted, stated
         self.signature, self.given = model.signature(data), data
-        self.data = data = _without_codes(data, self.signature.inputs)
-        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs)
+        self.data = data = without_input_codes(data, self.signature.inputs)
+        self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs, self.signature.outputs)
         if (self.samples.h > 0).sum() < 3:
             raise InputError(
                 f"The data have {len(self.samples)} samples in {len(data)} run(s), which is too few to fit anything. "
                 "Give at least 4 samples in a run, or more runs."
             )
         self.samples = samples or self.samples.screened(censoring=weighted).cut_at_gaps()
+        self.transition = model.transition(self.signature) or Collocation()
+        self.observation = model.observation(self.signature)
         self.known_starts = self._known_starts()
         opens = self.samples.t == np.array([t[0] for t in data.t])[self.samples.run]
         self.pinned = np.where(opens[:, None], self.known_starts[self.samples.run], np.nan)
+        self.device = "cpu"  # of the gradient stages
         self._libraries: dict[str, Library | None] = {}
         self._variants = {self.samples.inputs.rules: self}
 
@@ -127,48 +125,25 @@ class Task:
         return starts
 
     @cached_property
-    def smoothed(self) -> Outline:
-        """The smoother's view, with gross outliers left out."""
-        samples = self.samples
-        values, residual = smooth(samples)
-        noise = self._noise(values, residual**2)
-        wild = outlying(residual**2 / noise.variance / 2, samples.seen)
-        # The smoother also misses fast transients and spikes. Those span several samples, or open a run.
-        inside = ~(samples.first | np.roll(samples.first, -1))[:, None]
-        size = np.nan_to_num(np.abs(residual))
-        wild &= inside & (size > 1.5 * np.maximum(np.roll(size, 1, axis=0), np.roll(size, -1, axis=0)))
-        if wild.any():
-            values, left = smooth(samples.without(wild))
-            values = Curve(samples, values)(np.arange(len(samples)))
-            noise = self._noise(values, left**2).with_outliers(wild, (samples.y - values) ** 2)
-        if samples.censored.any():
-            values = _within_limits(samples, Curve(samples, values)(np.arange(len(samples))))
-        return Outline(Curve(samples, values), noise)
+    def smoothed(self) -> FirstGuess:
+        return first_guess.smoothed(self.samples)
 
     @cached_property
-    def interpolated(self) -> Outline:
-        """The other extreme: the samples are right, and what the smoother took for noise is fast motion."""
-        samples = self.samples
-        share = np.nanmin(self.smoothed.noise.variance.mean(axis=0) / samples.scale**2)
-        variance = np.tile(max(min(share, 0.03**2), PRECISION**2) * samples.scale**2, (len(samples), 1))
-        return Outline(Curve(samples, _within_limits(samples, samples.y)), Noise.white(variance))
+    def interpolated(self) -> FirstGuess:
+        return first_guess.interpolated(self.samples, self.smoothed)
 
-    def _noise(self, values: Array, squares: Array) -> Noise:
-        x = Curve(self.samples, values)(np.arange(len(values)))
-        return Noise.white(fit_variance(self.samples, x, squares, 0.5 * ~np.isnan(squares)))
-
-    def states(self, outline: Outline, position: Array, derivative: int = 0) -> Array:
-        """The outline's states (positions, dim). The hidden derivatives of a higher order are the curve's own."""
-        x, block = outline.curve(position, derivative), self.signature.dim // self.signature.order
+    def states(self, guess: FirstGuess, position: Array, derivative: int = 0) -> Array:
+        """The guess's states (positions, dim). The hidden derivatives of a higher order are the curve's own."""
+        x, block = guess.curve(position, derivative)[:, : self.signature.dim], self.signature.block
         for m in range(1, self.signature.order):
             own = x[:, m * block : (m + 1) * block]
-            np.copyto(own, outline.curve(position, min(m + derivative, 3))[:, :block], where=np.isnan(own))
+            np.copyto(own, guess.curve(position, min(m + derivative, 3))[:, :block], where=np.isnan(own))
         return x
 
-    def outline(self, name: str) -> Outline:
+    def guess(self, name: str) -> FirstGuess:
         return self.smoothed if name == "smoothed" else self.interpolated
 
-    def region(self, outline: Outline) -> Region:
+    def region(self, guess: FirstGuess) -> Region:
         s = self.samples
         rows = np.flatnonzero(s.seen.any(axis=1))
         if len(rows) > _REGION_POINTS:
@@ -176,17 +151,17 @@ class Task:
                 f(np.nan_to_num(s.y, nan=fill), axis=0) for f, fill in ((np.argmin, np.inf), (np.argmax, -np.inf))
             ]
             rows = np.union1d(np.random.default_rng(0).choice(rows, _REGION_POINTS, replace=False), extremes)
-        points = self.signature.points(self.states(outline, rows), s.u[rows], s.t[rows], s.run[rows])
-        return Region(self.signature, points, self.states(outline, rows, 1), self.known_starts)
+        points = s.points(self.states(guess, rows), rows)
+        return Region(self.signature, points, self.states(guess, rows, 1), self.known_starts)
 
-    def starts(self, outline: str) -> Iterator[tuple[Field, Array]]:
-        return self.model.starts(self.region(self.outline(outline)), np.random.default_rng(self.seed))
+    def starts(self, guess: str) -> Iterator[tuple[Field, Array]]:
+        return self.model.starts(self.region(self.guess(guess)), np.random.default_rng(self.seed))
 
-    def library(self, outline: str) -> Library | None:
-        if outline not in self._libraries:
-            base, typical = next(self.starts(outline))
-            self._libraries[outline] = self.model.library(base, self.region(self.outline(outline)).filled(typical))
-        return self._libraries[outline]
+    def library(self, guess: str) -> Library | None:
+        if guess not in self._libraries:
+            base, typical = next(self.starts(guess))
+            self._libraries[guess] = self.model.library(base, self.region(self.guess(guess)).filled(typical))
+        return self._libraries[guess]
 
     def constrain(self, field: Field) -> Field:
         """The nearest field in the stated class."""
@@ -201,11 +176,11 @@ class Task:
     def excerpt(self) -> "Task":
         """A share of a long record that is enough to find the form of its equations; all of a short one."""
         samples, n = self.samples, len(self.samples)
-        block = self.signature.dim // self.signature.order
-        if n <= 1.25 * _EXCERPT or not samples.measured[:block].all():
+        block = self.signature.block
+        if n <= 1.25 * _EXCERPT or not samples.measured[:block].all() or not self.transition.is_flow:
             return self
         # Samples much closer than the motion needs are thinned; of the rest, evenly spread stretches are kept.
-        pace = np.nanmax(self.region(self.smoothed).rates / samples.scale) * samples.step
+        pace = np.nanmax(self.region(self.smoothed).rates / samples.scale[: samples.dim]) * samples.step
         stride = (
             1 if samples.u.size else int(np.clip(0.05 / pace, 1, max(min(n // _EXCERPT, samples.longest // 50), 1)))
         )
@@ -218,38 +193,24 @@ class Task:
             return self
         return Task(self.data, self.model, seed=self.seed, weighted=self.weighted, stated=self.stated, samples=part)
 
-    def problem(self, outline: Outline, mesh: Mesh, typical: Array, slack: float) -> tuple[Problem, Array]:
+    def mesh(self, pieces: int = 1) -> Mesh:
+        return Mesh.even(self.samples, pieces * self.transition.divisible)
+
+    def problem(self, guess: FirstGuess, mesh: Mesh, typical: Array, slack: float) -> tuple[Problem, Array]:
         """The first shooting problem, and its nodes. A hidden state starts out constant, at its `typical` size."""
-        samples, x = self.samples, self.states(outline, mesh.position)
-        scale = np.where(samples.measured, samples.scale, np.where(np.isnan(x[0]), typical, x.std(axis=0)))
+        samples, x = self.samples, self.states(guess, mesh.position)
+        scale = np.where(
+            samples.measured[: samples.dim],
+            samples.scale[: samples.dim],
+            np.where(np.isnan(x[0]), typical, x.std(axis=0)),
+        )
         scale = np.where(scale > 0, scale, 1.0)
         level = np.where(
             np.isnan(self.known_starts), typical, self.known_starts + 0.1 * typical * (self.known_starts == 0)
         )
         x = np.where(np.isnan(x), level[samples.run[mesh.position.astype(int)]], x)
-        problem = Problem(mesh, outline.noise, slack, scale, self.pinned, self.signature.order)
-        problem = problem.with_noise(outline.noise if self.weighted else outline.noise.levelled())
+        problem = Problem(
+            mesh, self.transition, self.observation, guess.noise, slack, scale, self.pinned, self.signature.order
+        )
+        problem = problem.with_noise(guess.noise if self.weighted else guess.noise.levelled())
         return problem, problem.pin(x)
-
-
-def _without_codes(data: Trajectories, inputs: Sequence[str]) -> Trajectories:
-    """The data with each code among the `inputs` made a missing value. Inputs may well jump, so few qualify."""
-    columns, changed = {name: data.column(name) for name in (*data.names, *data.input_names)}, False
-    for name in inputs:
-        u, ends = np.concatenate(columns[name]), np.cumsum([len(t) for t in data.t])[:-1]
-        known = np.flatnonzero(~np.isnan(u))
-        found = known[codes(u[known], np.isin(known, [0, *ends]), customary_only=True)]
-        u[found] = np.nan
-        if len(found) and not any(np.isnan(run).all() for run in np.split(u, ends)):
-            columns[name], changed = np.split(u, ends), True
-    if not changed:
-        return data
-    x = [np.column_stack(run) for run in zip(*(columns[name] for name in data.names), strict=True)]
-    return data.replaced(x=x, inputs={name: columns[name] for name in data.input_names})
-
-
-def _within_limits(samples: Samples, values: Array) -> Array:
-    """`values` (n, dim) with each censored one beyond its limit. Under a detection limit, an amount stays positive."""
-    limits, floored = samples.limits, samples.flags == Flag.FLOOR
-    below = np.fmax(np.fmin(values, limits), np.where(limits >= 0, 0, limits))
-    return np.where(floored, below, np.where(samples.censored, np.fmax(values, limits), values))

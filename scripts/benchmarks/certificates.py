@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Array, Trajectories
-from eqdisc.fields.expression import evaluate
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import evaluate
 from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import Equation, budget_printed, certify, linear_equation
 

@@ -12,8 +12,8 @@ import numpy as np
 import eqdisc
 from eqdisc.data.starts import grid
 from eqdisc.data.trajectories import Array
-from eqdisc.fields.expression import evaluate
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import evaluate
 from eqdisc.solve.systems import NOISE_KINDS, true_curves
 
 PENDULUM = {"x": {"y": 1}, "y": {"sin(x)": -1}}

@@ -10,8 +10,8 @@ import numpy as np
 
 import eqdisc
 from eqdisc.data.starts import sobol
-from eqdisc.fields.expression import evaluate
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import evaluate
 from eqdisc.solve.systems import observe
 
 VAN_DER_POL = {"x": "y", "y": "(1 - x^2)*y - x"}

@@ -19,9 +19,9 @@ from scipy.stats import gmean
 
 import eqdisc
 from eqdisc.data.starts import grid, sobol
-from eqdisc.fields.base import Field
-from eqdisc.fields.expression import evaluate
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import evaluate
+from eqdisc.fields.field import Field
 from eqdisc.solve.systems import observe
 from neural_peers import Rates, with_diffrax, with_torchdiffeq
 

@@ -9,8 +9,8 @@ import numpy as np
 
 import eqdisc
 from eqdisc.data.starts import sobol
-from eqdisc.fields.expression import evaluate
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import evaluate
 from eqdisc.solve.systems import true_curves
 from eqdisc.theory import LinearClass, LipschitzClass, plan
 

@@ -16,8 +16,8 @@ from scipy.interpolate import interp1d
 
 import eqdisc
 from eqdisc.data.starts import grid
-from eqdisc.fields.expression import factorise
-from eqdisc.fields.parser import parse
+from eqdisc.expressions.parser import parse
+from eqdisc.expressions.tree import factorise
 from eqdisc.report.page import page
 from eqdisc.solve.systems import observe
 

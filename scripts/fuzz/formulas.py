@@ -12,8 +12,8 @@ import numpy as np
 
 with atheris.instrument_imports(include=["eqdisc"]):
     from eqdisc.errors import InputError
-    from eqdisc.fields.expression import evaluate, variables
-    from eqdisc.fields.parser import parse, unparse
+    from eqdisc.expressions.parser import parse, unparse
+    from eqdisc.expressions.tree import evaluate, variables
 
 NAMES = ("x", "y", "lambda", "flow (L/s)", "µ", "a`b")
 # Half of the inputs are built from whole tokens, since random bytes seldom get past the first check.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -224,39 +224,31 @@ def _not_a_time(table: Table, row: int, name: str) -> InputError:
 
 
 def _moments(table: Table, name: str, cells: list[str], options: Options) -> Times:
-    dates, seconds, fractions = [], np.zeros(len(cells), dtype=np.int64), np.zeros(len(cells))
-    first = _MOMENT.fullmatch(cells[0])
-    if not first:
+    import pandas as pd
+
+    parts = pd.Series(cells, dtype=object).str.extract(f"^{_MOMENT.pattern}$", re.ASCII)
+    date, hour, minute, second, fraction, half, zone = (parts[k] for k in parts)
+    dated, zoned, timed = date.notna(), zone.notna(), hour.notna()
+    if not (dated[0] or timed[0]):
         raise _not_a_time(table, 0, name)
-    two_fields = not first[1] and not any(cell.count(":") > 1 for cell in cells)
-    stopwatch = two_fields and _is_stopwatch(table, name, cells, options.time_format)
-    if two_fields:
+    if not dated[0] and second.isna().all():
+        stopwatch = _is_stopwatch(table, name, cells, options.time_format)
         table.notes.append(f"Read {table.cell(0, name)} as {'minutes:seconds' if stopwatch else 'hours:minutes'}.")
-    for row, cell in enumerate(cells):
-        match = _MOMENT.fullmatch(cell)
-        if not match or bool(match[1]) != bool(first[1]) or bool(match[7]) != bool(first[7]):
-            raise _not_a_time(table, row, name)
-        date, hour, minute, second, fraction, half, zone = match.groups()
-        dates.append(date)
-        if hour is None:
-            continue
-        if stopwatch:
-            hour, minute, second = "0", hour, minute
-        if (fraction and not second) or (date and int(hour) > 24) or (half and int(hour) > 12):
-            raise _not_a_time(table, row, name)
-        hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
-        seconds[row] = 3600 * hours + 60 * int(minute) + int(second or 0) - (_offset(zone) if zone else 0)
-        if fraction:
-            fractions[row] = float("0." + fraction)
-    if first[1]:
-        days = _days(table, name, dates, options.day_first)
-        seconds += _DAY * np.array([days[date] for date in dates])
-    origin = Decimal(int(seconds[0])) + Decimal(fractions[0])
-    values = (seconds - seconds[0]) + (fractions - fractions[0])
-    if not first[1]:
+        hour, minute, second = (second, hour, minute) if stopwatch else (hour, minute, second)
+    wrong = ~(dated | timed) | (dated != dated[0]) | (zoned != zoned[0]) | (fraction.notna() & second.isna())
+    hours, minutes, seconds = (field.astype(float).fillna(0).to_numpy(np.int64) for field in (hour, minute, second))
+    if (wrong := wrong | (dated & (hours > 24)) | (half.notna() & (hours > 12))).any():
+        raise _not_a_time(table, int(wrong.argmax()), name)
+    hours = np.where(half.notna(), hours % 12 + 12 * half.isin(["pm", "PM", "Pm", "pM"]), hours)
+    seconds = seconds + 60 * minutes + 3600 * hours - (zone.map(_offset).to_numpy(np.int64) if zoned[0] else 0)
+    if dated[0]:
+        seconds += _DAY * date.map(_days(table, name, date.tolist(), options.day_first)).to_numpy(np.int64)
+    fractions = ("0." + fraction.fillna("0")).to_numpy(float)
+    origin, values = Decimal(int(seconds[0])) + Decimal(fractions[0]), seconds - seconds[0] + (fractions - fractions[0])
+    if not dated[0]:
         return Times(values, "clock", "s", origin, cells[0])
     changes = partial(daylight.stated_changes, zone=options.timezone) if options.timezone else daylight.inferred_changes
-    return Times(values, "date", "s", origin, cells[0], None if first[7] or not (seconds % _DAY).any() else changes)
+    return Times(values, "date", "s", origin, cells[0], None if zoned[0] or not (seconds % _DAY).any() else changes)
 
 
 def _offset(zone: str) -> int:
@@ -293,13 +285,10 @@ def _days(table: Table, name: str, dates: list[str], day_first: bool | None) -> 
 
 def _day_numbers(dates: list[str], order: str) -> list[int]:
     """Day numbers, as far as the first date that does not suit `order`."""
-    days = []
-    for date in dates:
-        try:
-            days.append(datetime.strptime(re.sub(r"[-/., ]+", " ", date), order).toordinal())
-        except ValueError:
-            break
-    return days
+    import pandas as pd
+
+    days = pd.to_datetime([re.sub(r"[-/., ]+", " ", date) for date in dates], format=order, errors="coerce")
+    return [day.toordinal() for day in takewhile(pd.notna, days)]
 
 
 def natural_unit(runs: Sequence[Array]) -> str:

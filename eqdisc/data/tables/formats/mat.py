@@ -1,8 +1,7 @@
 """MATLAB files, up to version 7."""
 
-import faulthandler
-import os
-import warnings
+import subprocess
+import sys
 from pathlib import Path
 
 from scipy.io import loadmat
@@ -19,7 +18,7 @@ def load(path: Path, options: Options) -> Table:
     with decoding(path, "a MATLAB file"):
         if matfile_version(path)[0] == 2:
             raise InputError(f"{path}: it is a MATLAB 7.3 file. Save it again with save(..., '-v7').")
-        if hasattr(os, "fork") and _crashes(path):
+        if _crashes(path):
             raise ValueError("its bytes are corrupt")
         arrays = {name: value for name, value in loadmat(path, simplify_cells=True).items() if name[:2] != "__"}
         if len(arrays) == 1 and isinstance(struct := next(iter(arrays.values())), dict):
@@ -28,12 +27,6 @@ def load(path: Path, options: Options) -> Table:
 
 
 def _crashes(path: Path) -> bool:
-    """Whether decoding kills a copy of this process, as SciPy does on some corrupt files."""
-    with warnings.catch_warnings(action="ignore"):  # of other threads, whose locks the copy does not need
-        if not (child := os.fork()):
-            try:
-                faulthandler.disable()
-                loadmat(path)
-            finally:
-                os._exit(0)
-    return os.waitpid(child, 0)[1] != 0
+    """Whether decoding kills another interpreter, as SciPy does on some corrupt files. An exception exits with 1."""
+    command = [sys.executable, "-P", "-c", "import sys, scipy.io; scipy.io.loadmat(sys.argv[1])", str(path)]
+    return subprocess.run(command, capture_output=True, check=False).returncode not in (0, 1)

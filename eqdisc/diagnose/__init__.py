@@ -1,0 +1,1 @@
+"""How far to trust a fit: the verdict, the error budget, the certificate and what to measure next."""

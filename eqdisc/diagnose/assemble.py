@@ -1,0 +1,78 @@
+"""From the last state of training to a fitted model with its verdict."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eqdisc.data.artefacts import Flag
+from eqdisc.data.samples import Samples
+from eqdisc.data.trajectories import Array
+from eqdisc.diagnose.budget import assess
+from eqdisc.diagnose.certification import certified
+from eqdisc.diagnose.evidence import Evidence
+from eqdisc.diagnose.left_out import flagged
+from eqdisc.diagnose.verdict import judge
+from eqdisc.errors import FitError
+from eqdisc.estimate.chunks import ChunkedFit
+from eqdisc.estimate.fit import Fit
+from eqdisc.expressions.tree import Expr
+from eqdisc.fields.field import Field
+from eqdisc.fields.library import Library, with_plain_names
+from eqdisc.fields.linear import LinearField
+from eqdisc.fitted.model import FittedModel
+from eqdisc.fitted.storage import plain
+from eqdisc.search.score import Alternative
+from eqdisc.train.state import State
+from eqdisc.train.task import Task
+
+
+def assemble(task: Task, state: State, region: Array | None, settings: Mapping[str, Any]) -> FittedModel:
+    task, library = task.under(state.estimate.problem.rules), None if state.network else state.best.library
+    if not np.isfinite(state.estimate.field.parameters).all():
+        raise FitError("Training ended with constants that are not finite. Try a simpler model, or give bounds.")
+    fit = _final_fit(state)
+    problem, samples, source = fit.problem, task.samples, with_plain_names(fit.field)
+    others = [replace(other, source=with_plain_names(other.source)) for other in state.alternatives]
+    options = sorted([Alternative(source, 0.0, 1.0), *others], key=lambda option: option.score) if library else []
+    covariance, freedom = fit.covariance() if source.prior() is None else (np.zeros((0, 0)), 0.0)
+    assessment = assess(task, fit.estimate, region)
+    noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / max(problem.rows - len(covariance), 1))
+    flags = flagged(fit, Samples.of(task.data, task.signature.states, (), task.signature.outputs).y)
+    found = {"p": state.power, "values_used": problem.rows, "outliers": (flags == Flag.OUTLIER).sum()}
+    result = FittedModel(
+        source=source,
+        transition=problem.transition,
+        observation=problem.observation,
+        data=task.data_under(problem.rules),
+        flags=flags,
+        fitted=tuple(np.split(fit.x[problem.mesh.at_samples], 1 + np.flatnonzero(np.diff(samples.run)))),
+        noise=np.where(samples.measured, noise, np.nan),
+        covariance=covariance,
+        freedom=freedom,
+        budget=assessment.budget,
+        verdict="",
+        findings=(),
+        options=tuple(options),
+        library=_plain_terms(source, library),
+        lipschitz=assessment.lipschitz,
+        distance=assessment.distance,
+        settings=plain({**settings, **found}),
+    )
+    twins = () if library else tuple(other.source for other in others)
+    verdict, findings = judge(Evidence(task, fit, result, twins, library, state.converged and fit.converged))
+    return replace(result, verdict=verdict, findings=findings, certificate=certified(result, region))
+
+
+def _final_fit(state: State) -> Fit:
+    if state.network:
+        # Settling would put the nodes back to where least squares has them.
+        return ChunkedFit(*state.network).settled() if state.power == 2 else ChunkedFit(*state.network)
+    return state.best.fit if state.best.fit.free else Fit(*state.estimate)
+
+
+def _plain_terms(field: Field, library: Library | None) -> tuple[Expr, ...]:
+    if isinstance(field, LinearField):
+        return tuple(dict.fromkeys(part.expr for part in field.free))
+    return tuple(library.terms[j].expr for j in np.unique(library.term_of) if not library.inner[j]) if library else ()

@@ -1,0 +1,50 @@
+"""The one damped Newton loop. Each objective supplies an `Iterate`."""
+
+from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+
+Status = Literal["converged", "stalled", "out of steps"]
+
+
+class Iterate(Protocol):
+    """A point of an optimisation, with the quadratic model around it."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no further step is worth taking."""
+
+    def trial(self, damping: float) -> Self | None:
+        """The iterate after one step under this damping; None if that is no improvement."""
+
+
+class Damping(NamedTuple):
+    """The damping is multiplied by `rise` after a failed step, and divided by `fall` after a good one."""
+
+    least: float
+    most: float
+    rise: float
+    fall: float
+
+
+T = TypeVar("T", bound=Iterate)
+
+
+class Descent(NamedTuple, Generic[T]):
+    last: T
+    status: Status
+    damping: float
+
+
+def descend(here: T, rule: Damping, *, steps: int, damping: float = 1.0, count_failures: bool = False) -> Descent[T]:
+    """Take up to `steps` damped steps from `here`."""
+    while not here.is_final:
+        if steps <= 0:
+            return Descent(here, "out of steps", damping)
+        trial = here.trial(damping)
+        steps -= trial is not None or count_failures
+        if trial is not None:
+            here, damping = trial, max(damping / rule.fall, rule.least)
+        elif damping > rule.most:
+            return Descent(here, "stalled", rule.least)
+        else:
+            damping *= rule.rise
+    return Descent(here, "converged", damping)

@@ -1,0 +1,120 @@
+"""What the residuals of a fit say: about the noise, and about what the model leaves out."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from eqdisc.data.samples import Samples
+from eqdisc.data.trajectories import Array
+from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.problem import Problem
+from eqdisc.measurement import censoring
+from eqdisc.measurement.noise import PRECISION, fit_variance, outlying
+
+_SHORT = 40  # values of a state
+
+
+def with_fitted_noise(fit: Fit, *, shaped: bool = True) -> Problem:
+    """The problem with its noise model fitted to the residuals.
+
+    Args:
+        shaped: Whether the variance may grow with the state.
+    """
+    problem = fit.problem
+    samples, x, gaps = problem.samples, fit.predicted, np.nan_to_num(fit.gaps)
+    squares, weights = fit.leave_one_out()
+    overfit = 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
+    squares *= overfit
+    if samples.censored.any():
+        z, deviation = problem.beyond_limits(fit.predicted)
+        ratios, weights[samples.censored] = censoring.evidence_of_variance(z)
+        squares[samples.censored] = ratios * deviation**2
+    wild, size = problem.noise.excess > 0, x if shaped else np.ones_like(x)
+    variance = fit_variance(samples, size, squares, weights * ~wild)
+    found = outlying(squares / variance, samples.seen, overfit**4)
+    if found.any():  # a stretch that the model misses is no outlier
+        found &= np.abs(median_filter(gaps, size=(5, 1), mode="mirror")) < 0.4 * np.abs(gaps)
+    if (found != wild).any():
+        variance = fit_variance(samples, size, squares, weights * ~found)
+    problem = problem.with_noise(
+        replace(problem.noise, variance=variance).with_outliers(found, np.maximum(gaps**2, squares * ~wild))
+    )
+    return replace(
+        problem, censored_rows=round(np.sum(censoring.signed_root(problem.beyond_limits(fit.predicted)[0])[0] ** 2))
+    )
+
+
+def innovations(fit: Fit) -> Array:
+    """Each sample's error when forecast from those before it, in units of its deviation: (samples, dim), or NaN."""
+    samples = fit.problem.samples
+    out = fit.by_sample(fit.b)
+    # The score of a censored value makes up for the bias of the values that just passed the limit.
+    # Well beyond the limit it is next to 0, and counting it would overstate the evidence of a correlation.
+    z = fit.problem.beyond_limits(fit.predicted)[0]
+    out[samples.censored] *= np.where(z < 1.5, censoring.signed_root(z)[1], np.nan)
+    out[samples.first] = np.nan
+    return out
+
+
+def correlation(samples: Samples, residual: Array, lags: int = 1) -> tuple[Array, Array]:
+    """Each state's mean autocorrelation over the first `lags`, and that in units of its standard error. Both (dim,)."""
+    rho, z, piece = np.zeros(residual.shape[1]), np.zeros(residual.shape[1]), np.cumsum(samples.first)
+    for k, column in enumerate(residual.T):
+        kept = ~np.isnan(column)
+        r, run = column[kept], piece[kept]
+        pairs = np.concatenate([(r[lag:] * r[:-lag])[run[lag:] == run[:-lag]] for lag in range(1, lags + 1)])
+        if len(pairs) and r.any():
+            rho[k] = pairs.mean() / np.mean(r**2)
+            z[k] = rho[k] * np.sqrt(len(pairs))
+    return rho, z
+
+
+def structure(fit: Fit, least: float = 0.03) -> Array:
+    """For each state, how far its residuals are from independent, in standard errors.
+
+    It is 0 where they are negligible, or where their correlation is below `least`.
+    """
+    samples, errors = fit.problem.samples, innovations(fit)
+    rho, z = np.max([correlation(samples, errors, lags) for lags in (1, 6)], axis=0)
+    size = np.sqrt(np.mean(np.nan_to_num(errors) ** 2 * fit.problem.noise.variance, axis=0)) / fit.problem.channel_scale
+    return np.where((size > PRECISION) & (rho > least), z, 0.0)
+
+
+def is_structured(fit: Fit, least: float = 0.03) -> bool:
+    z = structure(fit, least)
+    # A short record can hardly reach the usual bar, and fitting biases its correlation low.
+    bar = 2.7 if fit.problem.length < _SHORT else 3.8
+    return bool(z.max() > 3.8 or z.sum() / np.sqrt(fit.problem.samples.measured.sum()) > bar)
+
+
+def relative_error(fit: Fit) -> Array:
+    """Each channel's rms distance from the fitted curves, as a share of its variation; NaN for a hidden state."""
+    gaps = fit.kept_gaps
+    return (
+        np.sqrt(np.nansum(gaps**2, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1)) / fit.problem.samples.scale
+    )
+
+
+def with_memory(fit: Fit) -> Problem:
+    """The problem with noise that is correlated in time as the residuals are."""
+    problem, samples = fit.problem, fit.problem.samples
+    rho = correlation(samples, fit.kept_gaps / np.sqrt(problem.noise.variance))[0]
+    counts = np.maximum(samples.seen.sum(axis=0), 1)
+    # Fitting takes the slowest part out of the residuals, which biases their correlation low.
+    rho += (1 + 3 * rho) * (samples.first.sum() + fit.a.shape[1] / len(rho)) / counts * (rho > 0.1)
+    memory = np.clip(rho, 0, 0.99) ** (counts / len(samples))
+    return replace(problem, noise=replace(problem.noise, memory=memory))
+
+
+def held_out(fit: Fit, folds: int) -> tuple[float, float]:
+    """The rms error on stretches that the parameters were not fitted to, and the rms error of the fit itself.
+
+    Each stretch is forecast with the parameters that the others give, to first order. Both are in noise units.
+    """
+    a = fit.a / (np.linalg.norm(fit.a, axis=0) + 1e-300)
+    gram, pull, total = a.T @ a + 1e-10 * np.eye(a.shape[1]), a.T @ fit.b, 0.0
+    for rows, target in zip(np.array_split(a, folds), np.array_split(fit.b, folds), strict=True):
+        left = target - rows @ np.linalg.solve(gram - rows.T @ rows, pull - rows.T @ target)
+        total += left @ left
+    return float(np.sqrt(total / len(a))), float(np.sqrt(fit.rss / len(a)))

@@ -1,0 +1,1 @@
+"""Expressions: their tree, the parser, the printer and the compiled interpreter."""

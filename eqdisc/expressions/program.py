@@ -1,0 +1,253 @@
+"""Expressions as straight-line programs, run on batches of points with their gradients.
+
+One compiled interpreter serves every expression, so trying a new model costs no compilation. Compiled code cannot call
+back into Python, so the operators are written here a second time; `tree.evaluate` serves torch and interval bounds.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from eqdisc.compiled import kernel
+from eqdisc.data.trajectories import Array
+from eqdisc.expressions.tree import FUNCTIONS, ONE, Expr
+
+_KINDS = ("num", "var", "constant", "add", "mul", "div", "pow", *FUNCTIONS)
+NUM, VAR, CONSTANT, ADD, MUL, DIV, POW, SIN, COS, TAN, EXP, LOG, SQRT, TANH, ABS, SIGN, ARCTAN = range(len(_KINDS))
+_BATCH = 128  # points run together: enough to hide the dispatch, few enough to stay in cache
+
+Instruction = tuple[int, int | str, int, float]  # kind, first operand or name, second operand, number
+
+
+@lru_cache(maxsize=20_000)
+def _instructions(expr: Expr) -> tuple[Instruction, ...]:
+    code: list[Instruction] = []
+    registers: dict[Expr, int] = {}
+
+    def emit(node: Expr) -> int:
+        if node[0] == "pow" and node[2][0] == "num" and node[2][1] % 1 == 0:
+            return emit(_by_multiplication(node[1], int(node[2][1])))
+        if node not in registers:
+            if node[0] == "num":
+                code.append((NUM, 0, 0, node[1]))
+            elif node[0] == "var":
+                code.append((VAR, node[1], 0, 0.0))
+            else:
+                code.append((_KINDS.index(node[0]), emit(node[1]), emit(node[-1]), 0.0))
+            registers[node] = len(code) - 1
+        return registers[node]
+
+    emit(expr)
+    return tuple(code)
+
+
+def _by_multiplication(base: Expr, exponent: int) -> Expr:
+    if exponent < 0:
+        return ("div", ONE, _by_multiplication(base, -exponent))
+    if exponent < 2:
+        return base if exponent else ONE
+    return ("mul", _by_multiplication(base, exponent // 2), _by_multiplication(base, exponent - exponent // 2))
+
+
+class Program:
+    """Several expressions of the `variables` in a point and of named constants.
+
+    Args:
+        constants: For each name, its place in the array of constants and whether each run has its own value.
+            The values of one constant for successive runs are adjacent.
+    """
+
+    def __init__(self, exprs: Sequence[Expr], variables: Sequence[str], constants: Mapping[str, tuple[int, bool]]):
+        leaves = {name: (VAR, place, 0, 0.0) for place, name in enumerate(variables)}
+        leaves |= {name: (CONSTANT, place, by_run, 0.0) for name, (place, by_run) in constants.items()}
+        parts = [_instructions(expr) for expr in exprs]
+        table = np.array([leaves[str(i[1])] if i[0] == VAR else i for part in parts for i in part]).reshape(-1, 4)
+        self._code, self._numbers = table[:, :3].astype(np.int64), table[:, 3].copy()
+        self._ends = np.cumsum([0, *map(len, parts)])
+        self._longest = max(map(len, parts), default=1)
+        self.size = len(parts)
+
+    def values(self, z: Array, constants: Array) -> Array:
+        """Every expression at every point, (n, expressions)."""
+        return self.run(z, constants, np.zeros((self.size, 0)), values=True)[0]
+
+    def run(
+        self,
+        z: Array,
+        constants: Array,
+        weights: Array,
+        *,
+        values: bool = False,
+        slopes: bool = False,
+        tangents: bool = False,
+    ) -> tuple[Array, Array, Array, Array]:
+        """Evaluate f = Σ expression · weights, with `weights` (expressions, dim). What is not asked for is empty.
+
+        Returns:
+            The values (n, expressions), f (n, dim), its slopes by the states (n, dim, dim), and its tangents
+            by the constants (n, dim, constants).
+        """
+        n, dim = len(z), weights.shape[1]
+        out = (
+            np.empty((n * values, self.size)),
+            np.empty((n, dim)),
+            np.empty((n * slopes, dim, dim)),
+            np.zeros((n * tangents, dim, len(constants))),
+        )
+        _run(self._code, self._numbers, self._ends, self._longest, np.ascontiguousarray(z), constants, weights, *out)
+        return out
+
+
+@kernel
+def _forward(code: Array, numbers: Array, first: int, last: int, z: Array, constants: Array, r: Array, m: int) -> None:
+    for i in range(last - first):
+        kind, a, b = code[first + i, 0], code[first + i, 1], code[first + i, 2]
+        if kind == MUL:
+            for s in range(m):
+                r[i, s] = r[a, s] * r[b, s]
+        elif kind == VAR:
+            for s in range(m):
+                r[i, s] = z[a, s]
+        elif kind == ADD:
+            for s in range(m):
+                r[i, s] = r[a, s] + r[b, s]
+        elif kind == NUM:
+            for s in range(m):
+                r[i, s] = numbers[first + i]
+        elif kind == CONSTANT:
+            for s in range(m):
+                r[i, s] = constants[a + b * int(z[-1, s])]
+        elif kind == DIV:
+            for s in range(m):
+                r[i, s] = r[a, s] / r[b, s]
+        else:
+            for s in range(m):
+                r[i, s] = _apply(kind, r[a, s], r[b, s])
+
+
+@kernel
+def _apply(kind: int, x: float, y: float) -> float:
+    if kind == SIN:
+        return np.sin(x)
+    if kind == COS:
+        return np.cos(x)
+    if kind == EXP:
+        return np.exp(x)
+    if kind == POW:
+        return (0.0 if x < 0 and y % 1 != 0 else x) ** y
+    if kind == LOG:
+        return np.log(x)
+    if kind == SQRT:
+        return 0.0 if x < 0 else np.sqrt(x)
+    if kind == TANH:
+        return np.tanh(x)
+    if kind == ABS:
+        return abs(x)
+    if kind == SIGN:
+        return 1.0 if x > 0 else -1.0 if x < 0 else x
+    return np.tan(x) if kind == TAN else np.arctan(x)
+
+
+@kernel
+def _slope(kind: int, x: float, y: float, value: float) -> float:
+    """The derivative of `_apply` by x."""
+    if kind == SIN:
+        return np.cos(x)
+    if kind == COS:
+        return -np.sin(x)
+    if kind == EXP:
+        return value
+    if kind == POW:
+        return y * value / x if x != 0 else 0.0
+    if kind == LOG:
+        return 1 / x
+    if kind == SQRT:
+        return 0.5 / value if value > 0 else 0.0
+    if kind == TANH:
+        return 1 - value * value
+    if kind == ABS:
+        return 1.0 if x > 0 else -1.0
+    if kind == SIGN:
+        return 0.0
+    return 1 + value * value if kind == TAN else 1 / (1 + x * x)
+
+
+@kernel
+def _backward(code: Array, first: int, last: int, r: Array, g: Array, m: int) -> None:
+    """Fill g[i] with the derivative of the last register by register i."""
+    for i in range(last - first):
+        for s in range(m):
+            g[i, s] = 1.0 if i == last - first - 1 else 0.0
+    for i in range(last - first - 1, -1, -1):
+        kind, a, b = code[first + i, 0], code[first + i, 1], code[first + i, 2]
+        if kind == MUL:
+            for s in range(m):
+                g[a, s] += g[i, s] * r[b, s]
+                g[b, s] += g[i, s] * r[a, s]
+        elif kind == ADD:
+            for s in range(m):
+                g[a, s] += g[i, s]
+                g[b, s] += g[i, s]
+        elif kind == DIV:
+            for s in range(m):
+                share = g[i, s] / r[b, s]
+                g[a, s] += share
+                g[b, s] -= share * r[i, s]
+        elif kind >= POW:
+            for s in range(m):
+                g[a, s] += g[i, s] * _slope(kind, r[a, s], r[b, s], r[i, s])
+                if kind == POW and r[a, s] > 0 and code[first + b, 0] != NUM:
+                    g[b, s] += g[i, s] * r[i, s] * np.log(r[a, s])
+
+
+@kernel
+def _run(
+    code: Array,
+    numbers: Array,
+    ends: Array,
+    longest: int,
+    points: Array,
+    constants: Array,
+    weights: Array,
+    values: Array,
+    rates: Array,
+    slopes: Array,
+    tangents: Array,
+) -> None:
+    n, dim = rates.shape
+    batch = min(n, _BATCH)
+    r, g, z = np.empty((longest, batch)), np.empty((longest, batch)), np.empty((points.shape[1], batch))
+    for start in range(0, n, _BATCH):
+        m = min(batch, n - start)
+        for s in range(m):
+            for a in range(len(z)):
+                z[a, s] = points[start + s, a]
+        f, df = np.zeros((dim, m)), np.zeros((dim * dim if len(slopes) else 0, m))
+        for term in range(len(ends) - 1):
+            first, last = ends[term], ends[term + 1]
+            _forward(code, numbers, first, last, z, constants, r, m)
+            if len(values):
+                for s in range(m):
+                    values[start + s, term] = r[last - first - 1, s]
+            if len(slopes) or len(tangents):
+                _backward(code, first, last, r, g, m)
+            for k in range(dim):
+                w = weights[term, k]
+                if w == 0:
+                    continue
+                for s in range(m):
+                    f[k, s] += w * r[last - first - 1, s]
+                for i in range(last - first):
+                    kind, a, b = code[first + i, 0], code[first + i, 1], code[first + i, 2]
+                    if kind == VAR and a < dim and len(slopes):
+                        for s in range(m):
+                            df[k * dim + a, s] += w * g[i, s]
+                    elif kind == CONSTANT and len(tangents):
+                        for s in range(m):
+                            tangents[start + s, k, a + b * int(z[-1, s])] += w * g[i, s]
+        for s in range(m):
+            for k in range(dim):
+                rates[start + s, k] = f[k, s]
+                for a in range(dim if len(slopes) else 0):
+                    slopes[start + s, k, a] = df[k * dim + a, s]

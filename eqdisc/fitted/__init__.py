@@ -1,0 +1,1 @@
+"""A fitted model as plain data: its constants, simulation, export and storage."""

@@ -1,0 +1,175 @@
+"""Simulating a result, with forecast bands and a word on where the data end."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from eqdisc.data.inputs import Inputs
+from eqdisc.data.mesh import Mesh
+from eqdisc.data.samples import Samples
+from eqdisc.data.tables.writing import write_csv
+from eqdisc.data.trajectories import Array, Trajectories
+from eqdisc.errors import InputError
+from eqdisc.fields.field import Field
+from eqdisc.fields.transition import Solution
+from eqdisc.fitted.constants import covariance_root, multiplier
+from eqdisc.fitted.model import FittedModel
+from eqdisc.options import check_among, check_mapping
+from eqdisc.solve.sensitivity import responses
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A solution of the fitted equations.
+
+    Attributes:
+        x: The states, (time, dim), in the order of `names`; NaN after a divergence.
+        status: "ok" or "diverged".
+        diverged_at: The time at which it diverged, if it did.
+        left_data_at: The first time at which the states or an input are where the data are not, if there is one.
+    """
+
+    t: Array = field(repr=False)
+    x: Array = field(repr=False)
+    names: tuple[str, ...]
+    status: str
+    diverged_at: float | None
+    left_data_at: float | None
+    time_name: str = field(repr=False)
+    _half_band: Callable[[], Array] = field(repr=False)
+
+    @cached_property
+    def band(self) -> tuple[Array, Array]:
+        """The low and high ends (time, dim) of the 95% band that the constants' uncertainty gives, to first order.
+
+        It leaves out the noise, any error in the start, and the chance that the terms are wrong. A network's is NaN.
+        """
+        half = self._half_band()[:, : self.x.shape[1]]
+        return self.x - half, self.x + half
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know about this simulation, in sentences."""
+        # Timestamps need more digits, since their first ones never change.
+        notes, digits = [], 6 + int(math.log10(1 + abs(self.t[0]) / (np.ptp(self.t) or 1)))
+        if self.left_data_at is not None:
+            time = f"{self.left_data_at:.{digits}g}"
+            notes.append(f"At time {time} the simulation is outside the region that the data cover.")
+        if self.diverged_at is not None:
+            notes.append(f"The simulation diverged at time {self.diverged_at:.{digits}g}; later values are missing.")
+        return tuple(notes)
+
+    def to_csv(self, target: str | Path | TextIO, *, band: bool = False) -> None:
+        """Write the times and states to a path or an open file; with `band`, also <name>_low and <name>_high."""
+        ends = [f"{name}_{end}" for end in ("low", "high") for name in self.names] if band else []
+        table = np.column_stack([self.t, self.x, *(self.band if band else ())])
+        write_csv(target, [self.time_name, *self.names, *ends], table.tolist())
+
+
+def follow(result: FittedModel, x0: Array, course: Samples, effort: float = math.inf) -> Solution:
+    """Solve the result's equations, from arguments that are known to be sound."""
+    coverage = result.coverage
+    size = np.maximum(-coverage.low, coverage.high)[: len(x0)]
+    with np.errstate(all="ignore"):
+        return result.transition.solve(result.flow, x0, course, size, effort)
+
+
+def half_band(result: FittedModel, course: Samples, solution: Solution) -> Array:
+    """Half the width of the 95% band around each channel of a solution, (time, channels)."""
+    half, field = np.full((len(course), len(result.channels)), np.nan), result.flow
+    if len(result.covariance) == len(result.source.parameters):
+        mesh, root = Mesh.through(course, solution.position), covariance_root(result.covariance)
+        with np.errstate(all="ignore"):
+            parts: Iterable[Array] = responses(result.transition, field, solution.nodes, mesh, root)
+            if field.signature.outputs:
+                moves, z = np.concatenate(list(parts)), mesh.samples.points(solution.x[: len(mesh.samples)])
+                outputs = (
+                    result.observation.linearise(field, z)[1] @ moves + result.observation.sensitivity(field, z) @ root
+                )
+                parts = [np.concatenate([moves, outputs], axis=1)]
+            half[: len(mesh.samples)] = np.concatenate([np.linalg.norm(part, axis=2) for part in parts])
+    return multiplier(result.freedom) * half
+
+
+def run_index(source: Field, run: Any) -> int:
+    """The place of the run with this label. None will do unless constants differ by run."""
+    runs = source.signature.runs
+    listed = ", ".join(runs[:8]) + ", ..." * (len(runs) > 8)
+    if run is None:
+        if source.differs_by_run:
+            raise InputError(f"Some constants differ by run. Say which run, from: {listed}.")
+        return 0
+    if str(run) not in runs:
+        raise InputError(f"run names {run!r}, which is not the label of a run. Choose from: {listed}.")
+    return runs.index(str(run))
+
+
+def simulate(result: FittedModel, x0: Any, t: Any, inputs: Any, run: Any) -> Simulation:
+    source, signature, coverage = result.source, result.source.signature, result.coverage
+    start, needed = _start(signature.states, x0), [name for name in signature.inputs if source.reads(name)]
+    course = _course(result, t, {} if inputs is None else inputs, needed, run_index(source, run))
+    solution = follow(result, start, course)
+
+    outside = coverage.misses(solution.x)
+    for k in map(signature.inputs.index, needed):
+        outside |= coverage.beyond(course.u[:, k], signature.dim + k) & ~np.isnan(solution.x[:, 0])
+    return Simulation(
+        t=course.t,
+        x=solution.x,
+        names=signature.states,
+        status="ok" if solution.diverged_at is None else "diverged",
+        diverged_at=solution.diverged_at,
+        left_data_at=float(course.t[outside.argmax()]) if outside.any() else None,
+        time_name=signature.time,
+        _half_band=partial(half_band, result, course, solution),
+    )
+
+
+def _course(result: FittedModel, t: Any, inputs: Any, needed: list[str], run: int) -> Samples:
+    names, data = result.source.signature.inputs, result.data
+    inputs = dict(inputs.items()) if hasattr(inputs, "items") else inputs
+    check_mapping("inputs", inputs, "{'heater': values}")
+    check_among("inputs", inputs, tuple(dict.fromkeys((*names, *data.input_names))), "an input of the model")
+    if missing := [name for name in needed if name not in inputs]:
+        raise InputError(f"The model needs the input {missing[0]!r}. Give its samples at the times t, or one number.")
+    if (times := _numbers(t)).ndim != 1 or not times.size:
+        raise InputError(
+            f"t={_brief(t)} is not a list of times. Give increasing ones, such as np.linspace(0, 10, 101)."
+        )
+    given = {name: inputs[name] if name in needed else 0.0 for name in names}
+    clock = Trajectories(
+        times, np.zeros(len(times)), result.states[:1], inputs=given, between=result.between, time_name=data.time_name
+    )
+    return Samples.course(clock.t[0], Inputs.of(clock.t[0], clock.u[0], clock.rules(names)), len(result.states), run)
+
+
+def _start(states: tuple[str, ...], x0: Any) -> Array:
+    if isinstance(x0, Mapping):
+        check_among("The start", x0, states, "a state")
+        if missing := [name for name in states if name not in x0]:
+            raise InputError(f"The start has no value for {missing[0]!r}. Give one for each of: {', '.join(states)}.")
+        x0 = [x0[name] for name in states]
+    start = _numbers(x0).ravel()
+    if len(start) != len(states) or not np.isfinite(start).all():
+        raise InputError(
+            f"The start {_brief(x0)} cannot be used. Give one finite number for each of: {', '.join(states)}."
+        )
+    return start
+
+
+def _numbers(values: Any) -> Array:
+    """`values` as an array; an empty one if they are not numbers."""
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError, RuntimeError):
+        return np.empty(0)
+
+
+def _brief(value: Any) -> str:
+    return textwrap.shorten(repr(value), 60, placeholder=" ...")

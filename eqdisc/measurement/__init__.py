@@ -1,0 +1,1 @@
+"""How readings arise from states: observations, noise, censoring and smoothing."""

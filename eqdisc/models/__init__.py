@@ -1,0 +1,1 @@
+"""What users ask for: `Sindy`, `Formula`, `Linear` and `ReluMLP`."""

@@ -1,0 +1,110 @@
+"""`Result`: a fitted model with the methods that users call. Each is a delegate."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from numpy.typing import ArrayLike
+
+from eqdisc.data.tables.writing import write_csv
+from eqdisc.data.trajectories import Array
+from eqdisc.diagnose import certification
+from eqdisc.fitted import export, storage
+from eqdisc.fitted.constants import constants_table
+from eqdisc.fitted.model import FittedModel
+from eqdisc.fitted.simulation import Simulation, simulate
+from eqdisc.report.summary import BySize, Summary
+from eqdisc.theory.certificate import Certificate
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from eqdisc.fields.module import VectorField
+
+
+class Result(FittedModel):
+    """What `fit` returns and `load` restores. `FittedModel` lists its data."""
+
+    @cached_property
+    def constants(self) -> "pd.DataFrame":
+        """One row for each fitted number: equation, name, value, low and high (95%), error, support and run."""
+        return constants_table(self)
+
+    @property
+    def by_size(self) -> BySize:
+        """{number of terms: the best `Alternative` with that many}. It prints as a table."""
+        return BySize(self)
+
+    @cached_property
+    def field(self) -> "VectorField":
+        """The field as a torch module with forward(t, x)."""
+        from eqdisc.fields.module import VectorField
+
+        return VectorField(self.source, self.lipschitz)
+
+    def __repr__(self) -> str:
+        return Summary(self).text()
+
+    def _repr_html_(self) -> str:
+        return Summary(self).html()
+
+    def plot(self) -> "Figure":
+        """The data against the simulation with its band, and the residuals, as a pyplot figure."""
+        from eqdisc.report.plots import overview
+
+        return overview(self)
+
+    def simulate(
+        self,
+        x0: Sequence[float] | Mapping[str, float] | Array,
+        t: ArrayLike,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        run: str | None = None,
+    ) -> Simulation:
+        """Solve the equations from `x0` at t[0].
+
+        Args:
+            x0: In the order of `states`, or by name.
+            inputs: For each input, its samples at `t` or one number. Between samples it behaves as in the data.
+            run: The label of the run whose constants to use, where they differ by run.
+        """
+        return simulate(self, x0, t, inputs, run)
+
+    def certify(self, **assumptions: float) -> Certificate:
+        """`eqdisc.certify` on this result and its data, under the fit's stated assumptions or the ones given here."""
+        return certification.certificate_of(self, assumptions)
+
+    def next_starts(self, count: int = 1, *, region: ArrayLike | None = None) -> Array:
+        """The starts (count, dim) of the further runs that would teach the most about the field, best first.
+
+        Args:
+            region: One (low, high) for each state: where the field is wanted, and where a run can be started.
+                By default, the range of the data.
+        """
+        from eqdisc.diagnose.next_starts import next_starts
+
+        return next_starts(self, count, region)
+
+    def to_latex(self) -> str:
+        """The equations as an `aligned` block, with the digits that the data support. It needs amsmath."""
+        return export.latex(self)
+
+    def to_python(self, *, run: str | None = None) -> str:
+        """The source of a module that needs only NumPy, whose `f(t, x, *inputs)` suits `solve_ivp`."""
+        return export.python(self, run)
+
+    def constants_to_csv(self, target: str | Path | TextIO) -> None:
+        """Write `constants` to a path or an open file, with no name that a spreadsheet would run as a formula."""
+        write_csv(target, list(self.constants.columns), self.constants.to_numpy().tolist())
+
+    def save(self, folder: str | Path) -> None:
+        """Write the result as plain data. A folder that already holds one is refused."""
+        storage.save(self, Path(folder))
+
+
+def load(folder: str | Path) -> Result:
+    """Open the result that `Result.save` or a run wrote in `folder`."""
+    return Result(**storage.contents(Path(folder)))

@@ -1,1 +1,0 @@
-"""What a fit returns: equations, intervals, the verdict, saving and export."""

@@ -1,0 +1,97 @@
+"""The last stages of a scored model: the kind of its residuals, its final terms, and the fit of whole rollouts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eqdisc.errors import InputError
+from eqdisc.estimate import residuals
+from eqdisc.search.score import Alternative
+from eqdisc.search.search import MARGIN, Search
+from eqdisc.train.hausdorff import minimise_hausdorff
+from eqdisc.train.misspecified import fitted_for_forecasts, ranked_by_forecast, with_slack
+from eqdisc.train.refit import climb, is_short, refit, wants_many_terms
+from eqdisc.train.state import State
+from eqdisc.train.task import Task
+
+_TIE = 3.0
+_LONGEST_MEMORY = 0.95
+
+
+def explain_correlation(task: Task, state: State) -> State:
+    """Take correlated residuals as noise with memory if that explains them, and else as the misses of the model."""
+    best = other = state.best
+    if not residuals.is_structured(best.fit):
+        return state
+    for _ in range(3 * (task.weighted and not is_short(best) and not task.signature.outputs)):
+        problem = residuals.with_memory(other.fit)
+        if problem.noise.memory.max() > _LONGEST_MEMORY:
+            other = best
+            break
+        other = refit(task, other, problem)
+        other = climb(refit(task, other, residuals.with_fitted_noise(other.fit)))
+        if wants_many_terms(other):
+            break
+    likelier = other.counting(1.0).score < best.counting(1.0).score
+    if likelier and not (residuals.is_structured(other.fit) or wants_many_terms(other)):
+        return State((other,))
+    return State((with_slack(task, best),))
+
+
+def select_terms(task: Task, state: State) -> State:
+    """Choose the terms at the final slack, and keep the runners-up. For a formula, keep the fits that tie."""
+    best, exact = state.best, state.best.fit.problem.exact
+    if not best.library:
+        return State((best,), alternatives=_ties(task, state))
+    slack = min(best.fit.problem.slack, 1 / best.fit.problem.samples.longest)
+    search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
+    search.climb(leaders=6)
+    search.survey(task.model.size)
+    # The score of a short record is its whole likelihood, forecasts included.
+    whole = exact or is_short(best)
+    fits = [(c.score, c) for c in search.fits()] if whole else ranked_by_forecast(task, search)
+    sizes = [len(c.support) for _, c in fits]
+    if task.model.size not in (None, *sizes):
+        raise InputError(f"No model of size {task.model.size} could be fitted. Ask for one nearer to {sizes[0]}.")
+    lead, chosen = fits[0 if task.model.size is None else sizes.index(task.model.size)]
+    alternatives = [
+        Alternative(c.field, score - lead, np.sqrt(c.fit.rss / (chosen.fit.rss + 1e-300)))
+        for i, (score, c) in enumerate(fits)
+        if c is not chosen and (sizes.index(sizes[i]) == i or score < fits[0][0] + MARGIN)
+    ]
+    return State((chosen,), alternatives=tuple(alternatives))
+
+
+def _ties(task: Task, state: State) -> tuple[Alternative, ...]:
+    """The other fits of a formula that are as good as the best, under its noise."""
+    best = state.best.fit
+    formulas = (c for c in state.candidates[1:] if best.field.equations())
+    others = (refit(task, c, replace(c.fit.problem, noise=best.problem.noise)) for c in formulas)
+    return tuple(Alternative(c.field, 0.0, 1.0) for c in others if c.fit.deviance() < best.deviance() + _TIE)
+
+
+def remove_slack(task: Task, state: State) -> State:
+    """Take the slack away, so that the fit is that of whole rollouts, as far as the model can follow the data."""
+    best = state.best
+    if not best.fit.problem.exact:
+        return replace(state, candidates=(fitted_for_forecasts(task, best),))
+    limit = np.maximum(0.25, 2 * residuals.relative_error(best.fit))
+    least = (0.03 if task.weighted else 0.001) / best.fit.problem.samples.longest
+    while best.fit.problem.slack > least:
+        problem = replace(best.fit.problem, slack=max(best.fit.problem.slack / 100, least))
+        tolerance = 0.01 if task.weighted else 1e-5
+        tighter = refit(task, best, problem, tolerance=tolerance, steps=50, accuracy=tolerance**0.5 / 30)
+        if tighter is best or (residuals.relative_error(tighter.fit) > limit).any():
+            break
+        best = tighter
+    return replace(state, candidates=(best,))
+
+
+def raise_power(task: Task, state: State, *, power: float | None) -> State:
+    """Lower the soft Hausdorff distance at an exponent above 2, where the residuals or the user ask for one."""
+    if not task.weighted and power is None:
+        return state
+    fit, power = minimise_hausdorff(state.best.fit, power)
+    if not np.array_equal(task.constrain(fit.field).parameters, fit.field.parameters):
+        return state
+    return replace(state, candidates=(replace(state.best, fit=fit),), power=power)
