@@ -1,9 +1,123 @@
-"""."""
+"""The numbers that decide what a fit returns, each with its reason. Scores are in −2 log likelihood.
 
-BIAS_PRECISION = 0.25
-USUAL_BEND = 10.0
+Limits on time and memory, which change no answer that fits within them, stay beside the code that they limit.
+`scripts/benchmarks/ablation.py` measures what each special case is worth.
+"""
+
+# The optimiser
+
+# A step that gains less moves no constant by more than half a standard error.
 DEVIANCE_TOLERANCE = 0.3
-STEERED = 10.0
+# A fit has not converged if its next step promises to leave less than this share of the squared residuals.
 UNCONVERGED = 0.5
+# A network's step is slow if it gains less for each weight in use; a weight itself costs 2.
 SLOW_GAIN = 0.05
+# A loss of likelihood beyond this shows an unstable field that was steered along the data.
+STEERED = 10.0
+# The solver's error in an interval, in noise deviations. It must stay small when a few dozen add up.
+MESH_TOLERANCE = 0.05
+# Points that stand for the fitted curves; enough for a slope's maximum in a few dimensions.
 COVER_POINTS = 4000
+
+# Continuation
+
+# The slacks, in noise deviations for each step. Forecasts reach about 1/slack samples: under one, three, fifty.
+LOOSE = 3.0
+MIDDLE = 0.3
+FIRM = 0.02
+# Weights of readings that shift by less against each other hardly change the choice of terms.
+WEIGHT_SHIFT = 1.3
+
+# The prior over equations, in −2 log odds
+
+# One more coefficient, whatever its term: most entries of a library are absent.
+COLUMN_COST = 2.5
+# A term without the state whose rate it sets. Most rates depend on their own state.
+FOREIGN_COST = 2.0
+# A state's own linear term is the commonest of all.
+DECAY_DISCOUNT = 2.0
+# The share of a term's cost that is paid again in a further equation: a flux leaves one state for another.
+REUSE_SHARE = 0.5
+# Being a function and not a monomial, and being multiplied by a variable.
+FUNCTION_COST = 3.0
+FACTOR_COST = 2.0
+# Each degree beyond the second, in amounts. With no symmetry in sign, a square comes first.
+HIGH_DEGREE_COST = 1.5
+# A curve in an input or in a narrow range, or a function of a velocity that is no law of friction.
+UNUSUAL_COST = 4.0
+# The sine of a variable that is small and always positive, or that swings over several turns.
+UNLIKE_ANGLE_COST = 6.0
+# A negative constant in a formula, whose author puts the signs in.
+WRONG_SIGN_COST = 6.0
+# Friction that speeds the motion up.
+PUSHING_FRICTION_COST = 6.0
+# A term usually sets between these multiples of its state's rate.
+SMALL_WEIGHT = 0.02
+LARGE_WEIGHT = 3.0
+
+# The search
+
+# A model within this of the best is refitted, since a linearised score can be about that far off.
+SEARCH_MARGIN = 12.0
+# What a constant is expected to cost once it is fitted: the logarithm of a few hundred readings.
+EXPECTED_WEIGHT_COST = 5.0
+# While each step leaves less than this share of the residuals, inner constants may yet go far.
+CONVERGING = 0.3
+# Small models that are refitted although they score badly, since many terms make up for a poor inner constant.
+KNEE_GUESSES = 10
+# Two optima of a formula within this are both reported.
+TIE = 3.0
+
+# Residuals that are not noise
+
+# Standard errors of autocorrelation. Noise passes this in about one test of ten thousand.
+CORRELATED = 3.8
+# The same for all states together, in a record of under SHORT_RECORD values, which can hardly reach that.
+CORRELATED_IF_SHORT = 2.7
+SHORT_RECORD = 40
+# How many of a state's residuals count as independent: while they are correlated, and once no model is exact.
+EFFECTIVE_SIZE_IF_CORRELATED = 300
+EFFECTIVE_SIZE_IF_INEXACT = 50
+# Noise that is more correlated than this from one sample to the next cannot be told from a missing term.
+LONGEST_MEMORY = 0.95
+# Constants fitted to one whole record also fit its drift, so it is forecast in stretches. Each counts once.
+FORECAST_STRETCHES = 12
+# Samples in such a stretch, at least. Weak effects such as friction show only over many.
+LEAST_HORIZON = 300
+# A jump has no slope, so it is fitted as a ramp over this share of its argument's range.
+RAMP_WIDTH = 0.01
+# Starts are fixed at the data if the residuals grow by less than the first, or the second where free ones drift.
+FIXED_START_PRICE = 1.25
+DRIFTING_START_PRICE = 3.0
+# An exponent above 2 must cut the constants' variance to this share, since its own estimate is noisy.
+WORTHWHILE_POWER = 0.7
+
+# Networks
+
+# A bias of about two spreads lets a unit's bend lie anywhere among the data.
+BIAS_PRECISION = 0.25
+# The sharpest that a unit may bend, over one spread of its input: usually, and near the edge of a stated class.
+USUAL_BEND = 10.0
+GENTLE_BEND = 1.0
+# With fewer weights in use for each unit, more units would add nothing.
+BUSY_UNIT = 1.3
+# What the weak form leaves of a network that is wide enough, in noise variances. Smoothing adds to the noise.
+EXPLAINED = 4.0
+
+# The verdict
+
+# A rival within odds of 150 to 1 counts. One more term of no effect counts only within 7 to 1.
+CLOSE_RIVAL = 10.0
+VERY_CLOSE_RIVAL = 4.0
+# The share by which a rate must differ around the data for a rival to forecast otherwise.
+MATERIAL_DIFFERENCE = 0.1
+# Held-out errors beyond this multiple of the noise mean that the constants rest on a few samples.
+HELD_OUT_RATIO = 1.5
+# The squared motion, in noise units, that noise alone may show: five deviations.
+STILL_MOTION = 25.0
+# Residuals may exceed the scatter between neighbours by this factor, since a smoother can underrate that.
+EXCESS_NOISE = 2.5
+# A factor that makes 80% of its change within this share of a variable's range acts as a switch.
+NEAR_STEP = 0.12
+# A departure from a relation among the states is lost in the noise if its squares sum to less.
+UNSEEN_DEPARTURE = 40.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from eqdisc import Result, Trajectories
 from eqdisc.expressions.parser import parse
+from eqdisc.fields.field import Field
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import Constant, Part, SymbolicField, axis
@@ -46,3 +47,15 @@ def handmade(equations, constants=None, *, errors=None, inputs=(), between="hold
         "settings": {},
     }
     return Result(**defaults | fields)
+
+
+class TanhField(Field):
+    """A small network in two states that gives only its rates in torch."""
+
+    @classmethod
+    def random(cls, signature):
+        return cls(signature, 0.5 * np.random.default_rng(0).standard_normal(52))
+
+    def tensor_rates(self, z, parameters):
+        inner, bias, outer, shift = parameters.split([20, 10, 20, 2])
+        return (z[..., :2] @ inner.view(2, 10) + bias).tanh() @ outer.view(10, 2) + shift

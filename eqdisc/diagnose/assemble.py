@@ -36,7 +36,7 @@ def assemble(task: Task, state: State, region: Array | None, settings: Mapping[s
     problem, samples, source = fit.problem, task.samples, with_plain_names(fit.field)
     others = [replace(other, source=with_plain_names(other.source)) for other in state.alternatives]
     options = sorted([Alternative(source, 0.0, 1.0), *others], key=lambda option: option.score) if library else []
-    covariance, freedom = fit.covariance() if source.prior() is None else (np.zeros((0, 0)), 0.0)
+    covariance, freedom = _covariance(fit)
     assessment = assess(task, fit.estimate, region)
     noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / max(problem.rows - len(covariance), 1))
     flags = flagged(fit, Samples.of(task.data, task.signature.states, (), task.signature.outputs).y)
@@ -63,6 +63,16 @@ def assemble(task: Task, state: State, region: Array | None, settings: Mapping[s
     twins = () if library else tuple(other.source for other in others)
     verdict, findings = judge(Evidence(task, fit, result, twins, library, state.converged and fit.converged))
     return replace(result, verdict=verdict, findings=findings, certificate=certified(result, region))
+
+
+def _covariance(fit: Fit) -> tuple[Array, float]:
+    """As `Fit.covariance`; empty if a prior, and not the data, holds some of the parameters in place."""
+    prior, none = fit.field.prior(), (np.zeros((0, 0)), 0.0)
+    if not fit.free:
+        return none
+    covariance, freedom = fit.covariance()
+    determined = prior is None or (covariance.diagonal() * prior.precision[prior.groups] < 0.01).all()
+    return (covariance, freedom) if determined else none
 
 
 def _final_fit(state: State) -> Fit:

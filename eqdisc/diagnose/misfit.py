@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter, uniform_filter1d
 
+from eqdisc import thresholds
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
@@ -17,10 +18,8 @@ from eqdisc.fitted.constants import standard_errors
 from eqdisc.fitted.model import Finding
 from eqdisc.fitted.simulation import follow
 from eqdisc.measurement.noise import PRECISION
-from eqdisc.train.refit import INEXACT
 
 _NAMED = 2.5  # standard errors of correlation, from which a state is named
-_EXCESS = 2.5  # times the scatter between neighbouring samples, which a smoother can underrate
 _SLACKS = (0.3, 1.0, 10.0)
 # Noise in the dynamics is raised if it gains _CAUTION·log(values/_FEW). So few values could hardly show more of it.
 _CAUTION, _FEW = 6.0, 16
@@ -53,7 +52,7 @@ def _excess(evidence: Evidence) -> Array:
     scatter = np.sqrt(task.smoothed.noise.variance.mean(axis=0)) + PRECISION * problem.channel_scale
     excess = np.nan_to_num(evidence.result.noise / scatter)
     comparable = task.weighted and evidence.samples.longest >= 30 and not problem.noise.memory.any()
-    return np.where(comparable & (excess > _EXCESS), excess, 0.0)
+    return np.where(comparable & (excess > thresholds.EXCESS_NOISE), excess, 0.0)
 
 
 def _where(evidence: Evidence, k: int) -> str:
@@ -98,7 +97,7 @@ def process_noise(evidence: Evidence) -> list[Finding]:
     needed, likelier = max(_CAUTION * np.log(fit.problem.rows / _FEW), 0), []
     with suppress(DivergedError):
         deviance, errors = _restricted(fit)
-        for slack in _SLACKS if fit.problem.length <= INEXACT else _SLACKS[:1]:
+        for slack in _SLACKS if fit.problem.length <= thresholds.EFFECTIVE_SIZE_IF_INEXACT else _SLACKS[:1]:
             loose = Fit(replace(fit.problem, slack=slack), fit.field, fit.x, step=fit.step)
             other, wider = _restricted(loose)
             likelier += [(np.max(wider / errors), other - deviance)] * bool(deviance - other > needed)

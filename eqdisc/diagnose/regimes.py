@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
-from eqdisc.diagnose.rivals import VERY_CLOSE, odds
+from eqdisc.diagnose.rivals import odds
 from eqdisc.estimate.fit import DivergedError, Fit
 from eqdisc.expressions.digits import rounded
 from eqdisc.expressions.tree import ONE, Expr, add, div, factorise, mul, neg, num, power, var, variables, walk
@@ -17,7 +18,6 @@ from eqdisc.fitted.model import Finding
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 
-_NARROW = 0.12  # of a variable's range: a factor that makes 80% of its change within this is nearly a step
 _MOMENTS = 24  # at which a switch is tried
 _SWITCH_COST = 6.0
 _MOST_ENTRIES = 20_000  # nodes times states, beyond which no switch is fitted
@@ -67,7 +67,7 @@ def _lone_crossing(x: Array, values: Array, t: Array, run: Array) -> int | None:
     if min(high.sum(), (~high).sum()) < 3 or not len(crossings):
         return None
     before, after = rows[crossings], rows[crossings + 1]
-    narrow = np.abs(x[after] - x[before]).min() < _NARROW * np.ptp(x) or (after - before).max() <= 1
+    narrow = np.abs(x[after] - x[before]).min() < thresholds.NEAR_STEP * np.ptp(x) or (after - before).max() <= 1
     return int((before[0] + after[0] + 1) // 2) if narrow and t[before].max() <= t[after].min() else None
 
 
@@ -101,7 +101,7 @@ def _switch(evidence: Evidence, field: SymbolicField) -> list[Finding]:
         return []
     best = Search(Search(replace(chosen, fit=empty, library=library, support=())).open()).climb(rounds=3)
     moments = best.field.values[len(library.base.slots) :]
-    if not len(moments) or best.score > chosen.score + VERY_CLOSE:
+    if not len(moments) or best.score > chosen.score + thresholds.VERY_CLOSE_RIVAL:
         return []
     claim = (
         f"Plainer equations that change near {field.signature.time} = {rounded(moments[0])} fit too "

@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.linalg import eigh, qr
 
+from eqdisc import thresholds
 from eqdisc.data.samples import TIME
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
@@ -15,7 +16,6 @@ from eqdisc.fitted.model import Finding
 from eqdisc.fitted.notation import TEXT
 from eqdisc.measurement.noise import PRECISION
 
-_UNSEEN = 40.0  # a departure from a relation cannot be seen if its squares, in noise units, sum to less than this
 _MOST_NAMED = 3
 
 
@@ -33,7 +33,7 @@ def relations(evidence: Evidence) -> list[Finding]:
     deviation = np.maximum(deviation, PRECISION * np.r_[problem.scale, np.abs(z[:, signature.dim :]).max(axis=0)])
     deviation[deviation == 0] = 1.0
     # With slack the fitted curves keep a share of the noise.
-    tolerance = _UNSEEN * problem.redundancy / len(z) + min(problem.slack, 1)
+    tolerance = thresholds.UNSEEN_DEPARTURE * problem.redundancy / len(z) + min(problem.slack, 1)
     linear = isinstance(evidence.result.source, LinearField)
     found = _flat(z / deviation, deviation, signature.variables[:-1], min(tolerance, 1), centred=not linear)
     if found or linear or not _is_one_orbit(evidence, z[:, : signature.dim] / deviation[: signature.dim], tolerance):

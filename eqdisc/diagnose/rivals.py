@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
 from eqdisc.expressions.digits import rounded
@@ -19,9 +20,6 @@ from eqdisc.fitted.rounding import tolerances
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 
-# In −2 log odds. Any model has neighbours with one more term of no effect, which count only if they are very close.
-CLOSE, VERY_CLOSE = 10.0, 4.0
-_MATERIAL = 0.1  # the share by which a rate must differ, around the data, for a term to have an effect
 _SAME = 0.01  # and for other terms to be more than another way to write the same, like sin(t + c) for cos(t)
 _MOST_SHOWN = 3
 _APART = 5.0  # standard errors
@@ -38,11 +36,13 @@ def rivals(evidence: Evidence) -> list[Finding]:
     findings: dict[frozenset, Finding] = {}
     for option in evidence.result.options:
         theirs = _forms(option.source)
-        if option.score >= CLOSE or theirs == ours or theirs in findings:
+        if option.score >= thresholds.CLOSE_RIVAL or theirs == ours or theirs in findings:
             continue
         gaps = np.nan_to_num(option.source.rates(z) - rates, posinf=0, neginf=0)
         effect = np.nanmax(np.sum(gaps**2, axis=0) / np.nansum(rates**2, axis=0), initial=0)
-        if option.score > VERY_CLOSE and np.sqrt(effect) < (_MATERIAL if theirs > ours else _SAME):
+        if option.score > thresholds.VERY_CLOSE_RIVAL and np.sqrt(effect) < (
+            thresholds.MATERIAL_DIFFERENCE if theirs > ours else _SAME
+        ):
             continue
         start = z[np.abs(gaps / evidence.fit.problem.scale).max(axis=1).argmax(), : gaps.shape[1]]
         kind, claim = ("weak_term", _WEAK) if theirs < ours or theirs > ours else ("rival", "The data also allow")
@@ -62,7 +62,7 @@ def excluded_terms(evidence: Evidence) -> list[Finding]:
     library = library.under(field)
     chosen = Candidate(evidence.fit, library, library.support_of(field))
     best = Search(chosen).climb(rounds=2)
-    if best.score > chosen.score - VERY_CLOSE or _forms(best.field) <= _forms(field):
+    if best.score > chosen.score - thresholds.VERY_CLOSE_RIVAL or _forms(best.field) <= _forms(field):
         return []
     other = _differing(evidence, field, with_plain_names(best.field))
     claim = f"With the terms that were left out of the library, the data prefer {other}"

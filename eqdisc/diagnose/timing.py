@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
-from eqdisc.diagnose.rivals import CLOSE, odds, parameter_names
+from eqdisc.diagnose.rivals import odds, parameter_names
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.expressions.digits import rounded
 from eqdisc.expressions.tree import ONE
@@ -16,10 +17,8 @@ from eqdisc.fitted.model import Finding
 from eqdisc.fitted.notation import as_text
 
 _LAGS = 0.3, 3.5  # the least and the greatest lag of a channel that is considered, in samples
-_AS_GOOD, _BETTER = (
-    4.0,
-    20.0,
-)  # in χ²: a sparser reading may lose the first, and one with no fewer terms must gain the second
+# In χ²: a sparser reading may lose the first, and one with no fewer terms must gain the second.
+_AS_GOOD, _BETTER = 4.0, 20.0
 _TURNS = 4  # the most whole turns between two samples that an alias may hide
 _SHARP = 0.02  # the relative error under which an entry of a matrix can be told to be 0, or 1
 
@@ -40,7 +39,7 @@ def between(evidence: Evidence) -> list[Finding]:
             continue
         score = other.deviance() - reference.deviance() + task.rule_cost(rules) - task.rule_cost(ours)
         shifts = np.abs(other.field.parameters - reference.field.parameters) / (multiplier(result.freedom) * errors)
-        if score < CLOSE and shifts.max() > 1:
+        if score < thresholds.CLOSE_RIVAL and shifts.max() > 1:
             j, changed = shifts.argmax(), [k for k, rule in enumerate(rules) if rule != ours[k]]
             names, theirs = ", ".join(task.signature.inputs[k] for k in changed), rules[changed[0]]
             values = (rounded(field.parameters[j], errors[j]) for field in (other.field, fit.field))
@@ -101,7 +100,11 @@ def _pruned(a: Array, b: Array, parameters: Array, droppable: int) -> Iterator[t
     for j in (None, *range(droppable)):
         gain, values, inverse = float(pull @ whole @ pull), np.r_[parameters, 0] * norms + whole @ pull, whole
         dropped: list[int] = []
-        while j is not None and len(dropped) < droppable - 1 and (loss := values[j] ** 2 / inverse[j, j]) < CLOSE:
+        while (
+            j is not None
+            and len(dropped) < droppable - 1
+            and (loss := values[j] ** 2 / inverse[j, j]) < thresholds.CLOSE_RIVAL
+        ):
             gain, values = gain - loss, values - inverse[j] * values[j] / inverse[j, j]
             inverse = inverse - np.outer(inverse[j], inverse[j]) / inverse[j, j]
             dropped.append(j)

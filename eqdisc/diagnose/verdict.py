@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.diagnose import left_out, timing
 from eqdisc.diagnose.evidence import Evidence
 from eqdisc.diagnose.misfit import misfit, process_noise, unfollowed
@@ -15,9 +16,8 @@ from eqdisc.fitted.model import Finding
 from eqdisc.measurement.noise import PRECISION
 
 _FEWEST_SPARE, _FEWEST_TO_DISCOVER = 2, 8  # values beyond those that the constants, or the starts, use up
-_STILL = 25.0  # the squared motion, in noise units, that noise alone may show, besides 3 for each constant
 _MOVING, _STILL_CHANCE = 0.005, 0.1  # the chance of such order in noise, under which the data do move, and may
-_FOLDS, _HELD_OUT = 15, 1.5
+_FOLDS = 15
 
 
 def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
@@ -40,7 +40,7 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         doubts.append(Finding("memory", f"{claim} {cause}", "Record the sensor at rest to see which."))
     doubts = doubts or excluded_terms(evidence)
     held_out = _held_out(evidence)
-    if not doubts and held_out > _HELD_OUT:
+    if not doubts and held_out > thresholds.HELD_OUT_RATIO:
         claim = f"The constants rest on a few samples: held-out errors are {held_out:.1f} times the noise."
         doubts = [Finding("held_out", claim, "Sample more densely where the states change fastest, or repeat the run.")]
     if doubts:
@@ -57,8 +57,8 @@ def _held_out(evidence: Evidence) -> float:
     """The error on held-out stretches over that of the fit; NaN where the other stretches cannot set the constants."""
     if evidence.result.formula is None or evidence.result.source.differs_by_run:
         return np.nan
-    errors = np.hypot(residuals.held_out(evidence.fit, _FOLDS), np.sqrt(evidence.fit.problem.floor))
-    return float(errors[0] / errors[1])
+    fit, floor = evidence.fit, evidence.fit.problem.floor
+    return float(np.sqrt((residuals.held_out(fit, _FOLDS).mean() + floor) / (np.mean(fit.b**2) + floor)))
 
 
 def _too_few(evidence: Evidence) -> Finding | None:
@@ -83,7 +83,7 @@ def _follows_nothing(evidence: Evidence) -> bool:
         memory = problem.noise.memory[k]
         gain += max(np.sum((y - means[group]) ** 2 - (y - x) ** 2) / variance * (1 - memory) / (1 + memory), 0)
     # The more slack there is, the more noise the curves follow.
-    chance = _STILL + 3 * len(evidence.result.covariance) + 2 * min(problem.slack, 1) * problem.rows
+    chance = thresholds.STILL_MOTION + 3 * len(evidence.result.covariance) + 2 * min(problem.slack, 1) * problem.rows
     return gain <= chance and problem.exact and not residuals.is_structured(evidence.fit)
 
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import median_filter
 
+from eqdisc import thresholds
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Problem
 from eqdisc.measurement import censoring
 from eqdisc.measurement.noise import PRECISION, fit_variance, outlying
-
-_SHORT = 40  # values of a state
 
 
 def with_fitted_noise(fit: Fit, *, shaped: bool = True) -> Problem:
@@ -84,8 +83,8 @@ def structure(fit: Fit, least: float = 0.03) -> Array:
 def is_structured(fit: Fit, least: float = 0.03) -> bool:
     z = structure(fit, least)
     # A short record can hardly reach the usual bar, and fitting biases its correlation low.
-    bar = 2.7 if fit.problem.length < _SHORT else 3.8
-    return bool(z.max() > 3.8 or z.sum() / np.sqrt(fit.problem.samples.measured.sum()) > bar)
+    bar = thresholds.CORRELATED_IF_SHORT if fit.problem.length < thresholds.SHORT_RECORD else thresholds.CORRELATED
+    return bool(z.max() > thresholds.CORRELATED or z.sum() / np.sqrt(fit.problem.samples.measured.sum()) > bar)
 
 
 def relative_error(fit: Fit) -> Array:
@@ -107,14 +106,16 @@ def with_memory(fit: Fit) -> Problem:
     return replace(problem, noise=replace(problem.noise, memory=memory))
 
 
-def held_out(fit: Fit, folds: int) -> tuple[float, float]:
-    """The rms error on stretches that the parameters were not fitted to, and the rms error of the fit itself.
+def held_out(fit: Fit, folds: int) -> Array:
+    """The mean squared error on each of `folds` stretches, in noise units, if the parameters had not been fitted to it.
 
-    Each stretch is forecast with the parameters that the others give, to first order. Both are in noise units.
+    Each stretch is forecast with the parameters that the others give, to first order.
     """
     a = fit.a / (np.linalg.norm(fit.a, axis=0) + 1e-300)
-    gram, pull, total = a.T @ a + 1e-10 * np.eye(a.shape[1]), a.T @ fit.b, 0.0
-    for rows, target in zip(np.array_split(a, folds), np.array_split(fit.b, folds), strict=True):
-        left = target - rows @ np.linalg.solve(gram - rows.T @ rows, pull - rows.T @ target)
-        total += left @ left
-    return float(np.sqrt(total / len(a))), float(np.sqrt(fit.rss / len(a)))
+    gram, pull = a.T @ a + (1e-6 if fit.field.prior() else 1e-10) * np.eye(a.shape[1]), a.T @ fit.b
+    return np.array(
+        [
+            np.mean((target - rows @ np.linalg.solve(gram - rows.T @ rows, pull - rows.T @ target)) ** 2)
+            for rows, target in zip(*(np.array_split(part, min(folds, len(a))) for part in (a, fit.b)), strict=True)
+        ]
+    )

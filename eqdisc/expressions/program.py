@@ -167,7 +167,7 @@ def _slope(kind: int, x: float, y: float, value: float) -> float:
     if kind == TANH:
         return 1 - value * value
     if kind == ABS:
-        return 1.0 if x > 0 else -1.0
+        return np.sign(x)
     if kind == SIGN:
         return 0.0
     return 1 + value * value if kind == TAN else 1 / (1 + x * x)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.expressions.program import Program
@@ -18,11 +19,7 @@ from eqdisc.fields.symbolic import Part, SymbolicField, spread
 from eqdisc.fields.terms import Term
 
 MOST_COLUMNS = 20_000
-_COLUMN_COST = 2.5  # of one more coefficient, whatever its term
-_FOREIGN_COST = 2.0  # of a term that does not hold the state whose rate it sets
-_DECAY_DISCOUNT = 2.0  # for a state's own linear term, the commonest of all
 _FAR_FROM_ZERO = 5.0  # standard deviations
-_REUSE = 0.5  # the share of a term's cost that is paid again in each further equation
 
 # For a term and a direction: the sign that the weight must have, 0 for either, or None if the pair is ruled out.
 Rule = Callable[[Expr, tuple[float, ...]], int | None]
@@ -78,10 +75,12 @@ class Library:
         costs = np.array([term.cost for term in self.terms])
         holds = np.array([np.isin(base.signature.states, variables(term.expr)) for term in self.terms])
         foreign = ~(holds[self.term_of] & (self.direction_of != 0)).any(axis=1)
-        self.term_cost = (1 - _REUSE) * costs
-        self.column_cost = _COLUMN_COST + _REUSE * costs[self.term_of] + _FOREIGN_COST * foreign
+        self.term_cost = (1 - thresholds.REUSE_SHARE) * costs
+        self.column_cost = (
+            thresholds.COLUMN_COST + thresholds.REUSE_SHARE * costs[self.term_of] + thresholds.FOREIGN_COST * foreign
+        )
         bare = np.array([term.expr[0] == "var" for term in self.terms])
-        self.column_cost -= _DECAY_DISCOUNT * (bare[self.term_of] & ~foreign)
+        self.column_cost -= thresholds.DECAY_DISCOUNT * (bare[self.term_of] & ~foreign)
         self.column_cost += 2 * math.log(max(len(directions) / base.signature.dim, 1))
         self.friction_of = np.array([term.friction for term in self.terms])[self.term_of] & ~foreign
         self.tier_of = np.array([term.tier for term in self.terms])[self.term_of]

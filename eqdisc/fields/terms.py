@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.tree import ONE, Expr, add, div, mul, neg, num, power, var
 from eqdisc.fields.symbolic import Constant
@@ -93,8 +94,9 @@ class Variable:
     def angle_cost(self) -> float:
         """An angle is seldom positive throughout, least of all a small one, and seldom swings over several turns."""
         swings = np.abs(np.diff(self.values)).sum() > 4 * self.span
-        return (2.0 + 6 * (self.size < math.pi / 2)) * self.is_amount + 6 * swings * math.log(
-            max(self.span / (2 * math.pi), 1)
+        turns = swings * math.log(max(self.span / (2 * math.pi), 1))
+        return 2.0 * self.is_amount + thresholds.UNLIKE_ANGLE_COST * (
+            self.is_amount * (self.size < math.pi / 2) + turns
         )
 
 
@@ -103,8 +105,6 @@ K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
 _TWO_TERMS = 16.0
 _FAR = 200.0  # times its own range
-_HIGH_DEGREE_COST = 1.5  # of each degree beyond the second, in amounts: with no symmetry, a square comes first
-_UNUSUAL_COST = 4.0  # of a curve in a plain variable, or a function of a rate that is no law of friction
 
 
 def _scale(value: float) -> tuple[Constant, float]:
@@ -126,7 +126,9 @@ def monomials(variables: Sequence[Variable], degree: int) -> Iterator[Term]:
             expr = mul(*(power(bases[n], num(factors.count(n))) for n in dict.fromkeys(factors)))
             bent = sum(factors.count(name) > 1 for name in plain)
             high = max(k - 2, 0) * amounts.issuperset(factors)
-            yield Term(expr, cost + _UNUSUAL_COST * bent + _HIGH_DEGREE_COST * high, tier=int(k > 2))
+            yield Term(
+                expr, cost + thresholds.UNUSUAL_COST * bent + thresholds.HIGH_DEGREE_COST * high, tier=int(k > 2)
+            )
 
 
 def _sin(v: Variable) -> Iterator[Term]:
@@ -256,8 +258,6 @@ FAMILIES: dict[str, Callable[[Variable], Iterator[Term]]] = {
     "abs": _abs,
     "sign": _sign,
 }
-_FUNCTION_COST = 3.0  # of being a function at all
-_FACTOR_COST = 2.0  # of being multiplied by a variable
 
 
 def functions(variables: Sequence[Variable], families: Sequence[str], tier: int = 2) -> Iterator[Term]:
@@ -271,9 +271,11 @@ def functions(variables: Sequence[Variable], families: Sequence[str], tier: int 
         for term in FAMILIES[family](replace(v, others=[o for o in moving if o is not v])):
             if term.constants and tier < 2:
                 continue
-            cost = term.cost + _FUNCTION_COST + which + _UNUSUAL_COST * unusual
+            cost = term.cost + thresholds.FUNCTION_COST + which + thresholds.UNUSUAL_COST * unusual
             term = term._replace(tier=1 + bool(term.constants))
             yield term._replace(cost=cost)
             for factor in variables if term.scalable else ():
                 if factor is not v or family in ("sin", "cos", "exp"):
-                    yield term._replace(expr=mul(factor.x, term.expr), cost=cost + _FACTOR_COST + which, friction=False)
+                    yield term._replace(
+                        expr=mul(factor.x, term.expr), cost=cost + thresholds.FACTOR_COST + which, friction=False
+                    )

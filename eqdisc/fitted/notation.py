@@ -1,4 +1,7 @@
-"""Equations for people to read, as text, LaTeX or MathML. A name is only ever shown as text."""
+"""Equations for people to read, as text, LaTeX or MathML. A name is only ever shown as text.
+
+It rounds and regroups. What is saved or exported goes through `unparse`, which must give back the very same tree.
+"""
 
 import math
 import re

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from eqdisc.data.trajectories import Array
-from eqdisc.estimate.fit import DivergedError, Fit
+from eqdisc.estimate import residuals
+from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Estimate
 from eqdisc.expressions.parser import parse
 from eqdisc.fields.field import Field
@@ -14,7 +15,6 @@ from eqdisc.fields.symbolic import Part, SymbolicField, axis
 from eqdisc.solve.runge_kutta import runs_from
 
 _STARTS, _STEPS = 32, 20
-_HELD = 0.2
 _AFFORDABLE = 3e8  # operations in one least-squares solve
 
 
@@ -58,11 +58,5 @@ def held_out_error(estimate: Estimate) -> float:
     problem, field, x = estimate
     if problem.rows * len(field.parameters) ** 2 > _AFFORDABLE:
         return np.nan
-    try:
-        fit = Fit(problem, field, x)
-    except DivergedError:
-        return np.nan
-    cut = int(len(fit.b) * (1 - _HELD))
-    a = fit.a / (np.linalg.norm(fit.a, axis=0) + 1e-300)
-    step = np.linalg.solve(a[:cut].T @ a[:cut] + 1e-6 * np.eye(a.shape[1]), a[:cut].T @ fit.b[:cut])
-    return float(np.sqrt(np.mean((fit.b[cut:] - a[cut:] @ step) ** 2)))
+    fit = Fit.if_finite(problem, field, x)
+    return float(np.sqrt(residuals.held_out(fit, 5)[-1])) if fit else np.nan

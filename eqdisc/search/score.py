@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Problem
@@ -14,9 +15,7 @@ from eqdisc.fields.library import Library
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.search.beam import Support
 
-_SMALL, _LARGE = 0.02, 3.0  # the usual range of a weight, in units of `Library.prior`
-_WRONG_SIGN = 6.0
-_NORMALISER = 2 * np.log(2 * np.log(2 * _LARGE / _SMALL) - 2) - np.log(2 * np.pi)
+_NORMALISER = 2 * np.log(2 * np.log(2 * thresholds.LARGE_WEIGHT / thresholds.SMALL_WEIGHT) - 2) - np.log(2 * np.pi)
 
 
 @dataclass(frozen=True)
@@ -59,16 +58,22 @@ class Candidate:
         field, fit, library = self.field, self.fit, self.library
         prior = library.prior_of(self.support, field)
         strides = 2 * np.where(field.strides < np.inf, field.strides, np.abs(field.values))
-        a = fit.a * np.r_[_LARGE * prior, strides] / np.sqrt(fit.mean_square)
+        a = fit.a * np.r_[thresholds.LARGE_WEIGHT * prior, strides] / np.sqrt(fit.mean_square)
         root = np.linalg.qr(np.vstack([a, np.eye(a.shape[1])]), mode="r")
         if not np.isfinite(root).all():
             return np.inf
         narrowing = 2 * np.log(np.abs(np.diag(root))).sum()
-        # A weight's logarithm is about uniform between _SMALL and _LARGE times its prior size.
-        square = (field.weights / prior / _LARGE) ** 2
+        # A weight's logarithm is about uniform between the small and the large multiple of its prior size.
+        square = (field.weights / prior / thresholds.LARGE_WEIGHT) ** 2
         blur = (np.linalg.inv(root)[: len(prior)] ** 2).sum(axis=1)
-        unusual = np.sum(np.log(square + blur + (_SMALL / _LARGE) ** 2) + 2 * np.log1p(square) + _NORMALISER)
-        unusual += _WRONG_SIGN * np.sum(library.friction_of[list(self.support)] & (field.weights > 0))
+        unusual = np.sum(
+            np.log(square + blur + (thresholds.SMALL_WEIGHT / thresholds.LARGE_WEIGHT) ** 2)
+            + 2 * np.log1p(square)
+            + _NORMALISER
+        )
+        unusual += thresholds.PUSHING_FRICTION_COST * np.sum(
+            library.friction_of[list(self.support)] & (field.weights > 0)
+        )
         total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, a.shape[1])
         return float(total) if np.isfinite(total) else np.inf
 
@@ -79,7 +84,7 @@ class Candidate:
             return 0.0
         by_run = [field.values[[slot is c for slot in field.slots]] for c in field.constants if c.by_run]
         spread = sum(np.log1p(np.log(np.abs(values) + 1e-300).var()) * len(values) for values in by_run)
-        return float(_WRONG_SIGN * (field.values < 0).sum() + spread)
+        return float(thresholds.WRONG_SIGN_COST * (field.values < 0).sum() + spread)
 
     @cached_property
     def score(self) -> float:

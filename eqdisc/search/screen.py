@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.library import Library
 from eqdisc.fields.symbolic import SymbolicField
@@ -12,7 +13,6 @@ from eqdisc.search.beam import Support, best_subsets
 from eqdisc.search.score import Candidate, size_cost
 
 _PLAUSIBLE = 30.0  # times `Library.prior`: larger weights than this are shrunk
-_WEIGHT_COST = 5.0  # what a weight, or an inner constant, is expected to cost once it is fitted
 _MOST_ENTRIES = 2e7  # in the regression; beyond it the dearest columns are left out
 
 
@@ -71,8 +71,8 @@ class Screen:
             self._beyond_base(np.hstack([self._a, self._tangents]) if inner else self._a),
             self._beyond_base(self._b),
             terms=np.r_[library.term_of[columns], [library.owner[c.name] for c in inner]].astype(np.int64),
-            column_cost=np.r_[library.column_cost[columns] + _WEIGHT_COST, np.zeros(len(inner))],
-            term_cost=library.term_cost + _WEIGHT_COST * library.inner,
+            column_cost=np.r_[library.column_cost[columns] + thresholds.EXPECTED_WEIGHT_COST, np.zeros(len(inner))],
+            term_cost=library.term_cost + thresholds.EXPECTED_WEIGHT_COST * library.inner,
             size_cost=size_cost(problem, np.arange(most + len(inner) + 1)),
             weight=problem.rows / problem.redundancy,
             floor=problem.floor * problem.rows / self._deviation**2,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.fields.library import Library
@@ -15,9 +16,7 @@ from eqdisc.search.score import Candidate
 from eqdisc.search.screen import Proposal, Screen
 from eqdisc.solve.collocation import Collocation
 
-MARGIN = 12.0  # a model that scores within this of the best is worth refitting
 _WIDTH, _LEADERS, _MOST_GUESSES, _MOST_TUNED = 6, 3, 10, 6
-_CONVERGING = 0.3  # while each step leaves less than this of the residuals, inner constants may yet go far
 _DAMPING = 2.0  # per usual time step
 
 
@@ -99,7 +98,9 @@ class Search:
                 supports.append(support)
         for support in supports:
             earlier = self.tried.get(support)
-            if earlier is None or earlier.score > self.best.score + MARGIN:  # it was given up on, perhaps unconverged
+            if (
+                earlier is None or earlier.score > self.best.score + thresholds.SEARCH_MARGIN
+            ):  # it was given up on, perhaps unconverged
                 self.tried.pop(support, None)
         self.refit(screen, supports, patient=True)
 
@@ -113,7 +114,7 @@ class Search:
             if form in forms:
                 continue
             forms.add(form)
-            if len(first) < leaders and behind < MARGIN:
+            if len(first) < leaders and behind < thresholds.SEARCH_MARGIN:
                 first.append(support)
             elif library.inner[library.term_of[list(support)]].any() and size <= len(proposals[0].support):
                 guessed[size].append(Proposal(support, behind))
@@ -121,7 +122,7 @@ class Search:
         # Many terms make up for a poor guess, so also look where each term still cuts the residuals by a factor e.
         problem = self.best.fit.problem
         knee = sorted(guesses, key=lambda g: g.behind * problem.redundancy / problem.rows + len(g.support))
-        return [*first, *(guess.support for guess in (*guesses[:_MOST_GUESSES], *knee[:_MOST_GUESSES]))]
+        return [*first, *(guess.support for guess in (*guesses[:_MOST_GUESSES], *knee[: thresholds.KNEE_GUESSES]))]
 
     def refit(
         self, screen: Screen, supports: Iterable[Support], *, keep_nodes: bool = False, patient: bool = False
@@ -134,9 +135,9 @@ class Search:
             def abandon(
                 fit: Fit, promised: float, cost: float = self.library.cost(support), size: int = len(support)
             ) -> bool:
-                converging = promised < _CONVERGING * fit.rss and len(fit.field.parameters) > size
+                converging = promised < thresholds.CONVERGING * fit.rss and len(fit.field.parameters) > size
                 behind = fit.deviance(0.8 * promised) + cost + 2 * fit.a.shape[1] - self.best.score
-                return behind > MARGIN and not converging
+                return behind > thresholds.SEARCH_MARGIN and not converging
 
             field, x = screen.start(support)
             x = current.fit.x if keep_nodes else x

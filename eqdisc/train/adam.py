@@ -5,7 +5,7 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from eqdisc import options
+from eqdisc import options, thresholds
 from eqdisc.distance.soft import PARTNER_POWER
 from eqdisc.errors import FitError
 from eqdisc.estimate.chunks import ChunkedFit
@@ -14,7 +14,6 @@ from eqdisc.train import continuation, variants
 from eqdisc.train.gradient import Rollouts
 from eqdisc.train.misspecified import with_redundancy
 from eqdisc.train.network.start import network_of, untrained
-from eqdisc.train.refit import MIDDLE
 from eqdisc.train.shooting import scored_stages
 from eqdisc.train.start import start
 from eqdisc.train.state import Recipe, Stage, State
@@ -69,7 +68,7 @@ class Adam(Recipe):
 
     def _settle(self, task: Task, state: State) -> State:
         problem, field, x = state.estimate
-        problem = replace(problem, slack=MIDDLE)
+        problem = replace(problem, slack=thresholds.MIDDLE)
         if not state.candidates:
             return replace(state, network=ChunkedFit(problem, task.constrain(field), x).settled().estimate)
         if (fit := minimise(problem, field, x, free=False)) is None:

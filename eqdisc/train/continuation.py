@@ -6,25 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.errors import FitError
 from eqdisc.estimate import residuals
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
-from eqdisc.train.refit import (
-    FIRM,
-    MESH_TOLERANCE,
-    MIDDLE,
-    climb,
-    refit,
-    with_effective_size,
-    with_fitted_noise,
-)
+from eqdisc.train.refit import climb, refit, with_effective_size, with_fitted_noise
 from eqdisc.train.start import start
 from eqdisc.train.state import State, ranked
 from eqdisc.train.task import Task
-
-_SHIFT = 1.3  # the factor by which two weights must shift against each other to matter
 
 
 def lower_slack(task: Task, state: State, *, slack: float, keep: int, renoise: bool) -> State:
@@ -44,7 +35,9 @@ def update_noise(task: Task, state: State) -> State:
         before, problem = candidate.fit.problem.noise, with_fitted_noise(task, candidate.fit)
         ratio = (problem.noise.variance + problem.noise.excess) / (before.variance + before.excess)
         candidate = refit(task, candidate, problem)
-        return climb(candidate) if ratio.max() > _SHIFT * ratio.min() else with_effective_size(candidate)
+        return (
+            climb(candidate) if ratio.max() > thresholds.WEIGHT_SHIFT * ratio.min() else with_effective_size(candidate)
+        )
 
     return ranked(map(one, state.candidates), len(state.candidates))
 
@@ -59,8 +52,8 @@ def try_move(task: Task, state: State, *, move: Callable[[Search], Candidate]) -
 
 
 CONTINUATION: list[Callable[[Task, State], State]] = [
-    partial(lower_slack, slack=MIDDLE, keep=4, renoise=False),
-    partial(lower_slack, slack=FIRM, keep=3, renoise=True),
+    partial(lower_slack, slack=thresholds.MIDDLE, keep=4, renoise=False),
+    partial(lower_slack, slack=thresholds.FIRM, keep=3, renoise=True),
     update_noise,
     partial(try_move, move=Search.add_fast_decay),
     partial(try_move, move=Search.tune_inner_constants),
@@ -95,12 +88,12 @@ def use_all_data(task: Task, state: State) -> State:
     best = state.best
     if task.excerpt is task:
         return state
-    problem, x = task.problem(task.guess(best.guess), task.mesh(), best.fit.problem.scale, MIDDLE)
-    problem, x = problem.refined(best.fit.field, x, MESH_TOLERANCE)
+    problem, x = task.problem(task.guess(best.guess), task.mesh(), best.fit.problem.scale, thresholds.MIDDLE)
+    problem, x = problem.refined(best.fit.field, x, thresholds.MESH_TOLERANCE)
     fit = minimise(problem, best.fit.field, x, steps=3, constrain=task.constrain)
     if fit is None:
         raise FitError("The model found on an excerpt is not finite on all the data. Leave out the runs that differ.")
-    return State((refit(task, replace(best, fit=fit), replace(with_fitted_noise(task, fit), slack=FIRM)),))
+    return State((refit(task, replace(best, fit=fit), replace(with_fitted_noise(task, fit), slack=thresholds.FIRM)),))
 
 
 def review_outliers(task: Task, state: State) -> State:

@@ -7,6 +7,7 @@ precise under bounded noise and worse under any other, so the residuals choose i
 import numpy as np
 import torch
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.distance.soft import PARTNER_POWER, soft_hausdorff
 from eqdisc.estimate.fit import Fit
@@ -17,7 +18,6 @@ from eqdisc.solve.rollout import compiled_rates, roll_out
 _LONGEST = 1500  # nodes in a window: steps in sequence are what a rollout costs
 _GROWTH = 10.0  # how much −2 log likelihood a window may lose to each state's growing errors
 _ATTEMPTS = 6
-_WORTHWHILE = 0.7  # the variance of the constants, as a share of that under least squares
 
 
 def first_norm(fit: Fit, power: float | None) -> Norm | None:
@@ -32,7 +32,7 @@ def first_norm(fit: Fit, power: float | None) -> Norm | None:
     ):
         return None
     norm = choose_norm((fit.gaps / np.sqrt(noise.variance))[:, samples.measured])
-    return Norm(power, norm.ball, 0.0) if power else norm if norm.variance < _WORTHWHILE else None
+    return Norm(power, norm.ball, 0.0) if power else norm if norm.variance < thresholds.WORTHWHILE_POWER else None
 
 
 def minimise_hausdorff(
@@ -69,7 +69,7 @@ def minimise_hausdorff(
         model, slopes = windows.at_samples(curves), windows.at_samples(_chained(here, basis, windows, free))
         residual, slopes = np.nan_to_num(windows.y - model) * weight, slopes * weight[..., None]
         if not attempt and power is None:
-            if norm.variance * _information_lost(here.a @ basis, slopes) > _WORTHWHILE:
+            if norm.variance * _information_lost(here.a @ basis, slopes) > thresholds.WORTHWHILE_POWER:
                 break
             norm, scale, moves, step = sharpened(residual, slopes, seen, norm)
             weight = weight * scale

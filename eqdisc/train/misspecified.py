@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
@@ -17,16 +18,11 @@ from eqdisc.search.beam import Support
 from eqdisc.search.score import Candidate
 from eqdisc.search.screen import Screen
 from eqdisc.search.search import Search
-from eqdisc.train.refit import FIRM, INEXACT, LOOSE, MIDDLE, is_short, refit, with_fitted_noise
+from eqdisc.train.refit import is_short, refit, with_fitted_noise
 from eqdisc.train.task import Task
 
 _PER_CONSTANT = 4  # residuals that count, at least
-# Constants that are fitted to one whole record also fit its drift, so it is forecast in stretches. Each counts once.
-_STRETCHES = 12
-_LEAST_HORIZON = 300  # samples
 _MUCH = 4.0  # the factor by which a model should cut the squared residuals
-_RAMP = 0.01  # the width of a jump, as a share of the range of its argument
-_CHEAP, _DEAR = 1.25, 3.0  # times the residuals
 _FAR = 5.0  # times the usual shift
 
 
@@ -34,7 +30,13 @@ def with_redundancy(task: Task, fit: Fit, *, structured: bool = False) -> Fit:
     """The fit with its noise estimated and, if its residuals are correlated, with fewer of them counted."""
     problem = with_fitted_noise(task, fit)
     if structured or residuals.is_structured(fit):
-        redundancy = max(min(problem.length / INEXACT, problem.rows / (_PER_CONSTANT * fit.a.shape[1] + 1)), 1.01)
+        redundancy = max(
+            min(
+                problem.length / thresholds.EFFECTIVE_SIZE_IF_INEXACT,
+                problem.rows / (_PER_CONSTANT * fit.a.shape[1] + 1),
+            ),
+            1.01,
+        )
         problem = replace(problem, redundancy=redundancy)
     return Fit.if_finite(problem, fit.field, fit.x, free=fit.free) or fit.counting(problem.redundancy)
 
@@ -54,10 +56,10 @@ def with_slack(task: Task, candidate: Candidate) -> Candidate:
         return best
 
     if is_short(candidate):
-        return min(at(MIDDLE), at(LOOSE / 2), key=lambda best: best.score)
+        return min(at(thresholds.MIDDLE), at(thresholds.LOOSE / 2), key=lambda best: best.score)
     if not candidate.library:
-        return at(FIRM)
-    for slack in (MIDDLE, MIDDLE / 4, FIRM):
+        return at(thresholds.FIRM)
+    for slack in (thresholds.MIDDLE, thresholds.MIDDLE / 4, thresholds.FIRM):
         best = at(slack)
         # The horizon must be long enough for the terms to stand out from the flaws of the sensors.
         unfitted = best.fit.b + best.fit.a[:, : len(best.support)] @ best.field.weights
@@ -73,7 +75,7 @@ def with_longest_horizon(task: Task, candidate: Candidate, *, whole: bool = Fals
         whole: Whether to go on to whole runs, however long they are.
     """
     limit = np.inf if is_short(candidate) else np.maximum(0.25, 2 * residuals.relative_error(candidate.fit))
-    horizon = max(candidate.fit.problem.length / _STRETCHES, _LEAST_HORIZON)
+    horizon = max(candidate.fit.problem.length / thresholds.FORECAST_STRETCHES, thresholds.LEAST_HORIZON)
     longest = candidate.fit.problem.samples.longest
     least = 1 / horizon if task.weighted and horizon < longest and not whole else 0.03 / longest
     while candidate.fit.problem.slack > least:
@@ -101,7 +103,7 @@ def fitted_for_forecasts(task: Task, candidate: Candidate) -> Candidate:
 
 def _with_ramps(fit: Fit) -> Field:
     """The field with ramps for its jumps. A jump has no slope, so Gauss-Newton cannot see its later effect."""
-    return fit.field.softened(fit.step.points[:, 0], _RAMP)
+    return fit.field.softened(fit.step.points[:, 0], thresholds.RAMP_WIDTH)
 
 
 def _with_free_or_fixed_starts(task: Task, candidate: Candidate) -> Candidate:
@@ -119,7 +121,7 @@ def _with_free_or_fixed_starts(task: Task, candidate: Candidate) -> Candidate:
     problem = replace(candidate.fit.problem, pinned=np.where(mesh.samples.first[:, None], x, np.nan))
     fixed = with_longest_horizon(task, refit(task, candidate, problem), whole=True)
     price = np.nanmean(residuals.relative_error(fixed.fit) / residuals.relative_error(free.fit))
-    return fixed if price < (_DEAR if drifts else _CHEAP) else free
+    return fixed if price < (thresholds.DRIFTING_START_PRICE if drifts else thresholds.FIXED_START_PRICE) else free
 
 
 def ranked_by_forecast(task: Task, search: Search) -> list[tuple[float, Candidate]]:
@@ -145,4 +147,4 @@ def _forecast_score(short: Candidate, reference: Fit) -> tuple[float, Candidate]
     """The candidate, with its score raised for its residuals over the long horizon of the `reference`."""
     long = minimise(reference.problem, _with_ramps(short.fit), reference.x, steps=12, tolerance=0.01)
     growth = np.log(long.rss / reference.problem.rows + reference.problem.floor) if long else np.inf
-    return short.score + _STRETCHES * growth, short
+    return short.score + thresholds.FORECAST_STRETCHES * growth, short

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from eqdisc import thresholds
 from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
@@ -10,10 +11,6 @@ from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 from eqdisc.train.task import Task
 
-LOOSE, MIDDLE, FIRM = 3.0, 0.3, 0.02  # slacks
-MESH_TOLERANCE = 0.05  # of a noise deviation, in each interval
-# How many of a state's residuals count as independent while they are correlated, and once no model seems exact.
-_DOUBTED, INEXACT = 300, 50
 _FEW = 3  # terms
 
 
@@ -24,7 +21,7 @@ def refit(
     *,
     tolerance: float = 0.3,
     steps: int = 15,
-    accuracy: float = MESH_TOLERANCE,
+    accuracy: float = thresholds.MESH_TOLERANCE,
 ) -> Candidate:
     """The candidate fitted to a changed problem, on a mesh that suits it; unchanged if that fails."""
     field = candidate.fit.field
@@ -39,7 +36,7 @@ def with_fitted_noise(task: Task, fit: Fit, *, shaped: bool = True) -> Problem:
 
 def is_short(candidate: Candidate) -> bool:
     """Whether the record is too short to be thinned to independent residuals."""
-    return candidate.fit.problem.length <= INEXACT
+    return candidate.fit.problem.length <= thresholds.EFFECTIVE_SIZE_IF_INEXACT
 
 
 def with_effective_size(candidate: Candidate) -> Candidate:
@@ -49,14 +46,14 @@ def with_effective_size(candidate: Candidate) -> Candidate:
     worth one more.
     """
     problem = candidate.fit.problem
-    long = problem.length > _DOUBTED
+    long = problem.length > thresholds.EFFECTIVE_SIZE_IF_CORRELATED
     correlated = long and (problem.noise.memory.any() or residuals.is_structured(candidate.fit, 0.1))
-    return candidate.counting(problem.length / _DOUBTED if correlated else 1.0)
+    return candidate.counting(problem.length / thresholds.EFFECTIVE_SIZE_IF_CORRELATED if correlated else 1.0)
 
 
 def wants_many_terms(candidate: Candidate, tier: int = 2) -> bool:
     """Whether a long record would, with every residual counted, still take many more terms."""
-    if not candidate.library or candidate.fit.problem.length <= _DOUBTED:
+    if not candidate.library or candidate.fit.problem.length <= thresholds.EFFECTIVE_SIZE_IF_CORRELATED:
         return False
     size = len(candidate.support)
     wanted = Search(candidate.counting(1.0), tier=tier).screen().proposals(2)[0].support
@@ -72,5 +69,9 @@ def climb(candidate: Candidate, tier: int = 2) -> Candidate:
         return Search(candidate, tier=tier).climb()
     candidate = Search(candidate, tier=tier).climb(rounds=2)
     if residuals.is_structured(candidate.fit, 0.1) or wants_many_terms(candidate, tier):
-        return Search(candidate.counting(candidate.fit.problem.length / INEXACT), tier=tier).climb(3).counting(1.0)
+        return (
+            Search(candidate.counting(candidate.fit.problem.length / thresholds.EFFECTIVE_SIZE_IF_INEXACT), tier=tier)
+            .climb(3)
+            .counting(1.0)
+        )
     return Search(candidate.counting(1.0), tier=tier).climb()

@@ -4,18 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.errors import InputError
 from eqdisc.estimate import residuals
 from eqdisc.search.score import Alternative
-from eqdisc.search.search import MARGIN, Search
+from eqdisc.search.search import Search
 from eqdisc.train.hausdorff import minimise_hausdorff
 from eqdisc.train.misspecified import fitted_for_forecasts, ranked_by_forecast, with_slack
 from eqdisc.train.refit import climb, is_short, refit, wants_many_terms
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
-
-_TIE = 3.0
-_LONGEST_MEMORY = 0.95
 
 
 def explain_correlation(task: Task, state: State) -> State:
@@ -25,7 +23,7 @@ def explain_correlation(task: Task, state: State) -> State:
         return state
     for _ in range(3 * (task.weighted and not is_short(best) and not task.signature.outputs)):
         problem = residuals.with_memory(other.fit)
-        if problem.noise.memory.max() > _LONGEST_MEMORY:
+        if problem.noise.memory.max() > thresholds.LONGEST_MEMORY:
             other = best
             break
         other = refit(task, other, problem)
@@ -57,7 +55,7 @@ def select_terms(task: Task, state: State) -> State:
     alternatives = [
         Alternative(c.field, score - lead, np.sqrt(c.fit.rss / (chosen.fit.rss + 1e-300)))
         for i, (score, c) in enumerate(fits)
-        if c is not chosen and (sizes.index(sizes[i]) == i or score < fits[0][0] + MARGIN)
+        if c is not chosen and (sizes.index(sizes[i]) == i or score < fits[0][0] + thresholds.SEARCH_MARGIN)
     ]
     return State((chosen,), alternatives=tuple(alternatives))
 
@@ -67,7 +65,7 @@ def _ties(task: Task, state: State) -> tuple[Alternative, ...]:
     best = state.best.fit
     formulas = (c for c in state.candidates[1:] if best.field.equations())
     others = (refit(task, c, replace(c.fit.problem, noise=best.problem.noise)) for c in formulas)
-    return tuple(Alternative(c.field, 0.0, 1.0) for c in others if c.fit.deviance() < best.deviance() + _TIE)
+    return tuple(Alternative(c.field, 0.0, 1.0) for c in others if c.fit.deviance() < best.deviance() + thresholds.TIE)
 
 
 def remove_slack(task: Task, state: State) -> State:

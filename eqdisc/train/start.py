@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
@@ -13,7 +14,7 @@ from eqdisc.fields.field import Field
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
-from eqdisc.train.refit import FIRM, LOOSE, MIDDLE, climb, refit
+from eqdisc.train.refit import climb, refit
 from eqdisc.train.state import State, ranked
 from eqdisc.train.task import Task
 
@@ -25,7 +26,9 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
     halfway = task.states(task.guess(guess), mesh.position[1:] - np.diff(mesh.position) / 2)
     hidden = bool(np.isnan(halfway).any())
     # With much slack, a hidden state follows whatever the formula lacks, and any constants will do.
-    slacks = (MIDDLE, FIRM, FIRM / 10) if hidden else (LOOSE, MIDDLE)
+    slacks = (
+        (thresholds.MIDDLE, thresholds.FIRM, thresholds.FIRM / 10) if hidden else (thresholds.LOOSE, thresholds.MIDDLE)
+    )
     for attempt, (field, typical) in enumerate(
         islice(task.starts(guess), max(12, int(1e5 / len(mesh) / task.signature.dim)))
     ):

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from eqdisc import thresholds
 from eqdisc.errors import FitError
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.search.score import Candidate
-from eqdisc.search.search import MARGIN
 from eqdisc.train.continuation import from_the_start, update_noise
 from eqdisc.train.refit import climb, refit, with_effective_size
 from eqdisc.train.state import State
@@ -26,7 +26,9 @@ def choose_input_rules(task: Task, state: State) -> State:
         before = best
         for rules in task.other_rules(before.fit.problem.rules):
             other = refit(task, before, before.fit.problem.on(task.excerpt.under(rules).samples))
-            if other is not before and score(other) < score(before) + 2 * MARGIN:  # it may now need fewer terms
+            if (
+                other is not before and score(other) < score(before) + 2 * thresholds.SEARCH_MARGIN
+            ):  # it may now need fewer terms
                 best = min(best, climb(other), key=score)
         if best is before:
             break

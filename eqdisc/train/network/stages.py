@@ -25,19 +25,16 @@ from eqdisc.train.network.lbfgs import improved
 from eqdisc.train.network.start import enough, sample
 from eqdisc.train.network.variable_projection import MOST_HIDDEN_WEIGHTS, Regression
 from eqdisc.train.network.weak_form import Moments
-from eqdisc.train.refit import LOOSE, MIDDLE, with_fitted_noise
+from eqdisc.train.refit import with_fitted_noise
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
-MOST_WEIGHTS = 2500
-_FIRM = 0.01
+MOST_WEIGHTS = 2500  # for which the shooting problem's normal equations are formed
+_FIRM = 0.01  # a slack
 _STEPS, _ROUNDS = 10, 60
-_BUSY = 1.3
-_EXPLAINED = 4.0
-_GENTLE = 1.0
-_EFFORT = 2e11
-_POLISHED = 1e7
-_RELUS, _RELUS_BY_UNIT = 6000, 32
+_EFFORT = 2e11  # multiplications in one round, about
+_POLISHED = 1e7  # values times weights, beyond which the exponent stays at 2
+_RELUS, _RELUS_BY_UNIT = 6000, 32  # the most in all, unless that leaves fewer for each softplus unit
 
 
 def _network(state: State) -> NetworkField:
@@ -84,7 +81,7 @@ class NetworkStages:
         activation = "softplus" if field.activation == "relu" else field.activation
         field = field.with_layers(field.inner[:, :width], field.outer[:, field.width - width :], activation)
         problem, _, x = state.estimate
-        return replace(state, network=Estimate(replace(problem, slack=LOOSE), field, x)).noting(
+        return replace(state, network=Estimate(replace(problem, slack=thresholds.LOOSE), field, x)).noting(
             precision=field.prior().precision,
             variance=1e-3 * (moments.target**2).mean(axis=0) + moments.noise if moments else None,
             damping=1.0, used=0.0, settled=False, widening=False, rounds=state.memo.get("rounds", -1),
@@ -97,7 +94,7 @@ class NetworkStages:
         if (
             (self.model.width or np.inf) <= field.width
             or width <= field.width
-            or state.memo["used"] < _BUSY * field.width
+            or state.memo["used"] < thresholds.BUSY_UNIT * field.width
         ):
             return None
         return field.widened(width, z, _random(task, state))
@@ -120,12 +117,14 @@ class NetworkStages:
             if score < lead - 10 - 0.1 * other.memo["used"]:
                 return other.noting(widening=done)
         z, limit = state.estimate.points(thresholds.COVER_POINTS), penalty and task.stated.lipschitz
-        if limit and field.frame.bend > _GENTLE and field.lipschitz(z) > 0.8 * limit:
+        if limit and field.frame.bend > thresholds.GENTLE_BEND and field.lipschitz(z) > 0.8 * limit:
             # So near the edge of the class, the ReLU network must also follow the slopes closely.
-            blank = field.emptied(_GENTLE).widened(self.model.width or field.usual_width, z, _random(task, state))
+            blank = field.emptied(thresholds.GENTLE_BEND).widened(
+                self.model.width or field.usual_width, z, _random(task, state)
+            )
             return replace(self._first(task, state, blank, moments), again=True)
-        explained = bool((memo["variance"] < _EXPLAINED * moments.noise).all())
-        problem = replace(state.estimate.problem, slack=_FIRM if explained else MIDDLE)
+        explained = bool((memo["variance"] < thresholds.EXPLAINED * moments.noise).all())
+        problem = replace(state.estimate.problem, slack=_FIRM if explained else thresholds.MIDDLE)
         state = replace(state, network=state.estimate._replace(problem=problem)).noting(damping=1.0, settled=explained)
         return _on(task, state, len(task.samples)) if explained or len(field.parameters) > MOST_WEIGHTS else state
 
@@ -166,7 +165,7 @@ class NetworkStages:
         if (
             not (task.weighted or self.power)
             or large
-            or field.frame.bend == _GENTLE
+            or field.frame.bend == thresholds.GENTLE_BEND
             or len(field.parameters) > MOST_WEIGHTS
         ):
             return state
@@ -229,7 +228,9 @@ def _best_problem(task: Task, estimate: Estimate, precision: Array, penalty: Cla
             best = min(rivals, key=lambda rival: rival.promised_score + task.rule_cost(rival.fit.problem.rules))
     problem = best.fit.problem
     for slack in (problem.slack / 5, *[problem.slack * 3] * residuals.is_structured(best.fit)):
-        if _FIRM / 3 < slack <= LOOSE and (other := ChunkedFit.if_finite(replace(problem, slack=slack), field, x)):
+        if _FIRM / 3 < slack <= thresholds.LOOSE and (
+            other := ChunkedFit.if_finite(replace(problem, slack=slack), field, x)
+        ):
             rival = Posterior(other, precision, penalty)
             if rival.promised_score < best.promised_score + (2 if slack < problem.slack else -2):
                 return rival
@@ -239,7 +240,7 @@ def _best_problem(task: Task, estimate: Estimate, precision: Array, penalty: Cla
 def _tolerance(state: State) -> Array:
     """An error in each output that is small beside the fitted network's own."""
     field, (problem, _, x) = _network(state), state.estimate
-    if field.frame.bend == _GENTLE:
+    if field.frame.bend == thresholds.GENTLE_BEND:
         return 1e-7 * field.frame.gain
     part, nodes = next(chunks(problem))
     fit = Fit(part, field, x[nodes], free=False)

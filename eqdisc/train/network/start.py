@@ -11,7 +11,6 @@ from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.measurement.noise import Noise
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import ReluMLP
-from eqdisc.train.refit import MIDDLE
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
@@ -29,8 +28,8 @@ def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
     """The first problem on about `size` samples, and its nodes. Stretches join in a fixed, random order."""
     samples, guess = task.samples, task.smoothed
     if size >= len(samples):
-        return task.problem(guess, Mesh.even(samples), scale, MIDDLE)
-    problem, x = task.problem(guess, task.mesh(0), scale, MIDDLE)
+        return task.problem(guess, Mesh.even(samples), scale, thresholds.MIDDLE)
+    problem, x = task.problem(guess, task.mesh(0), scale, thresholds.MIDDLE)
     stretch = np.cumsum(samples.place % _STRETCH == 0) - 1
     order = np.random.default_rng(task.seed).permutation(stretch[-1] + 1)
     keep = np.isin(stretch, order[: np.searchsorted(np.cumsum(np.bincount(stretch)[order]), size) + 1])
@@ -49,7 +48,7 @@ def untrained(task: Task, state: State, *, model: ReluMLP, size: int | None = No
         return State(network=Estimate(problem, field, x))
     alone, known = state.best.fit, state.best.field
     # The formula alone takes its own flaws for noise, so only its hidden states are kept.
-    problem, x = task.problem(task.smoothed, alone.problem.mesh, alone.problem.scale, MIDDLE)
+    problem, x = task.problem(task.smoothed, alone.problem.mesh, alone.problem.scale, thresholds.MIDDLE)
     estimate = Estimate(problem, known, np.where(task.samples.measured[: problem.dim], x, alone.x))
     z = estimate.points(thresholds.COVER_POINTS)
     rates = np.fmax(region.rates, replace(region, points=z, velocities=known.rates(z)).rates)

@@ -167,7 +167,7 @@ def test_a_formula_of_sympy_expressions_is_saved_as_text(decay, tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_runs_that_format_1_saved_still_open_and_simulate(name):
     """They are fits of x' = −x/2, made by scripts/save_fixtures.py."""
-    result = eqdisc.load(Path(__file__).parent / "saved" / "format-1" / name)
+    result = eqdisc.load(Path(__file__).parents[1] / "saved" / "format-1" / name)
 
     assert result.simulate([2], T).x[:, 0] == pytest.approx(2 * np.exp(-T / 2), abs=0.01)
     assert repr(result).startswith("Verdict")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import eqdisc
+from eqdisc import thresholds
 from eqdisc.data.starts import sobol
 from eqdisc.estimate import chunks
 from eqdisc.solve.systems import observe
@@ -41,7 +42,7 @@ def test_long_runs_are_cut_into_stretches(monkeypatch):
 
 def test_data_join_by_stages_where_the_start_does_not_suffice(monkeypatch):
     monkeypatch.setattr(start, "_FIRST_SAMPLES", 200)
-    monkeypatch.setattr(stages, "_EXPLAINED", 0)
+    monkeypatch.setattr(thresholds, "EXPLAINED", 0)
     result = eqdisc.fit(oscillations(20, 120), eqdisc.ReluMLP())
     assert result.settings["values_used"] == 20 * 120 * 2
     assert error(result) < 0.01

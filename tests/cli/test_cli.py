@@ -17,7 +17,7 @@ import eqdisc
 from eqdisc.cli import COMMANDS, warming
 from eqdisc.data.tables.writing import write_csv
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 T = np.linspace(0, 6, 61)
 
 
