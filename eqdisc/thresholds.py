@@ -12,8 +12,6 @@ DEVIANCE_TOLERANCE = 0.3
 UNCONVERGED = 0.5
 # A network's step is slow if it gains less for each weight in use; a weight itself costs 2.
 SLOW_GAIN = 0.05
-# A loss of likelihood beyond this shows an unstable field that was steered along the data.
-STEERED = 10.0
 # The solver's error in an interval, in noise deviations. It must stay small when a few dozen add up.
 MESH_TOLERANCE = 0.05
 # Points that stand for the fitted curves; enough for a slope's maximum in a few dimensions.
@@ -63,8 +61,6 @@ SEARCH_MARGIN = 12.0
 EXPECTED_WEIGHT_COST = 5.0
 # While each step leaves less than this share of the residuals, inner constants may yet go far.
 CONVERGING = 0.3
-# Small models that are refitted although they score badly, since many terms make up for a poor inner constant.
-KNEE_GUESSES = 10
 # Two optima of a formula within this are both reported.
 TIE = 3.0
 

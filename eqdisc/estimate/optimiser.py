@@ -45,11 +45,6 @@ def minimise(
         return None
     search = LineSearch(first, Options(tolerance, constrain, abandon))
     search = descend(search, _SHORTENING, steps=steps - 1, count_failures=True).last
-    if free and not abandon and search.deviance > first.deviance() + thresholds.STEERED:
-        # An unstable field can be steered along any data. Least squares likes that, and the likelihood does not.
-        unmoved = minimise(problem, field, x, steps=4, free=False)
-        if unmoved and search.deviance > unmoved.deviance() + thresholds.STEERED:
-            return Fit.if_finite(problem, field, unmoved.x)
     return search.fit if search.is_final else _with_status(search.fit, search.promised)
 
 

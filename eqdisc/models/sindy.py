@@ -34,7 +34,7 @@ class Sindy(Model):
 
     Attributes:
         degree: The highest degree of the monomials; by default from 5 for one variable down to 2 for seven or more.
-        functions: Families of functions to try, from `FAMILIES`; by default all.
+        functions: Families of functions to try, from `FAMILIES`; by default all but "polar".
         terms: Further candidates, as text. A name that is no variable is a constant to fit.
         order: The order of the equation. Above 1, the derivatives <name>_dot, ... are hidden states.
         time: Whether the equations may depend on the time, by a trend or a periodic forcing.
@@ -125,7 +125,8 @@ class Sindy(Model):
         block = signature.block
         roles = ["state"] * block + ["rate"] * (signature.dim - block) + ["input"] * len(signature.inputs)
         variables = [Variable(names[k], region.points[:, k], role=role).centred() for k, role in enumerate(roles)]
-        extra = list(functions(variables, list(FAMILIES) if self.functions is None else self.functions, tier))
+        families = [name for name in FAMILIES if name != "polar"] if self.functions is None else self.functions
+        extra = list(functions(variables, families, tier))
         most = (_COLUMNS_OF_FUNCTIONS if self.functions is None else MOST_COLUMNS // 2) // max(len(directions), 1)
         if len(extra) > most:
             dearest = sorted(term.cost for term in extra)[most]

@@ -119,10 +119,7 @@ class Search:
             elif library.inner[library.term_of[list(support)]].any() and size <= len(proposals[0].support):
                 guessed[size].append(Proposal(support, behind))
         guesses = sorted((guess for same in guessed.values() for guess in same[:leaders]), key=lambda g: g.behind)
-        # Many terms make up for a poor guess, so also look where each term still cuts the residuals by a factor e.
-        problem = self.best.fit.problem
-        knee = sorted(guesses, key=lambda g: g.behind * problem.redundancy / problem.rows + len(g.support))
-        return [*first, *(guess.support for guess in (*guesses[:_MOST_GUESSES], *knee[: thresholds.KNEE_GUESSES]))]
+        return [*first, *(guess.support for guess in guesses[:_MOST_GUESSES])]
 
     def refit(
         self, screen: Screen, supports: Iterable[Support], *, keep_nodes: bool = False, patient: bool = False

@@ -17,7 +17,6 @@ import sympy
 import eqdisc
 import textbook
 from eqdisc import thresholds
-from eqdisc.fields.terms import FAMILIES
 from eqdisc.search.search import Search
 from eqdisc.train import continuation
 from odebench import TIMES, System, integrate, symbols
@@ -34,14 +33,11 @@ def _skipped(move):
 
 ABLATIONS = {
     "nothing": nullcontext,
-    "polar terms": lambda: patch.dict(FAMILIES, polar=lambda _: ()),
     "lower bar for short records": _set(CORRELATED_IF_SHORT=thresholds.CORRELATED),
     "sign of friction": _set(PUSHING_FRICTION_COST=0),
     "fixed starts": _set(FIXED_START_PRICE=0, DRIFTING_START_PRICE=0),
     "cost of a high degree": _set(HIGH_DEGREE_COST=0),
     "cost of an unlikely angle": _set(UNLIKE_ANGLE_COST=0),
-    "guesses at the knee": _set(KNEE_GUESSES=0),
-    "check for a steered field": _set(STEERED=np.inf),
     "ramps for jumps": _set(RAMP_WIDTH=1e-12),
     "fast decay": _skipped(Search.add_fast_decay),
     "tuning of inner constants": _skipped(Search.tune_inner_constants),
@@ -54,6 +50,9 @@ STIFF = [
             (("-0.4*x0", "40*x0**2 - 40*x1"), [2, 0], [1, 2]),
             (("1 - 0.5*x1", "60*x0 - 60*x1"), [0, 0], [4, 1]),
             (("x0 - x0*x1", "25*x0 - 30*x1"), [0.05, 0], [3, 1]),
+            (("0.1 - 40*x0 + 30*x1 + x0*x2", "0.3*x0*x2 - 0.5*x1", "1 - x0*x1"), [1, 2, 3], [2, 0.5, 1]),
+            (("50*x1 - 50*x0", "x0 - x0*x2", "x0*x1 - 0.5*x2"), [0, 2, 0], [1, 0.3, 2]),
+            (("0.8*x0 - x0*x1", "0.4*x2 - 0.7*x1", "60*x0*x1 - 45*x2"), [3, 0.3, 0], [1, 1.5, 1]),
             (("x1", "-0.3*x1 - 2*x2", "35*x0 - 35*x2"), [1, 0, 0], [0, 2, 0]),
         ]
     )
@@ -100,7 +99,7 @@ def cases():
         "usual": [_system(s, noise, k) for s in general + polynomial for noise in (0.01, 0.05) for k in seeds],
         "precise": [_system(s, 0.001, 11) for s in general],
         "coarse": [_system(s, 0.01, 11, np.linspace(0, 10, 25)) for s in general + polynomial],
-        "stiff": [_system(s, noise, k) for s in STIFF for noise in (0.001, 0.01) for k in seeds],
+        "stiff": [_system(s, noise, k) for s in STIFF for noise in (0.01, 0.05) for k in range(11, 17)],
         "short": [_shaken(s, k) for s in polynomial if s.dim == 2 for k in range(11, 15)],
         "cycles": [_shaken(_cycle(k), k, 0.12) for k in range(100)],
         "sparse": [_system(s, 0.01, k, np.linspace(0, 30, 40)) for s in polynomial if s.dim == 2 for k in seeds],

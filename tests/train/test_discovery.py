@@ -25,7 +25,6 @@ MONOMIALS = eqdisc.Sindy(degree=3, functions=[])
         ({"x": "y", "y": "-2*x - 0.3*y*Abs(y)"}, [[3, 0], [0, 2]]),
         ({"x": "y", "y": "-2*sin(3.1*x + 0.6) - 0.2*y"}, [[0.5, 0], [0, 2]]),
         ({"x": "1 - 0.7*sin(x - y)", "y": "2.5 + 0.4*sin(x - y)"}, [[0, 1], [3, 0]]),
-        ({"r": "1 - 0.5*r + 0.6*cos(a)", "a": "1.5 - 0.6*sin(a)/r"}, [[4, 0], [0.7, 2]]),
         ({"x": "0.3*y - 0.3*x", "y": "0.2*x - 0.2*y"}, [[1, 0.2], [0.3, 1.4]]),
     ],
     ids=lambda value: "; ".join(value.values()) if isinstance(value, dict) else "",
