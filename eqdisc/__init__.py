@@ -8,14 +8,18 @@ if TYPE_CHECKING:
     from eqdisc.data.reading import read as read
     from eqdisc.data.trajectories import Trajectories as Trajectories
     from eqdisc.distance.exact import hausdorff as hausdorff
+    from eqdisc.distance.soft import soft_hausdorff as soft_hausdorff
     from eqdisc.distillation import distil as distil
     from eqdisc.errors import FitError as FitError
     from eqdisc.errors import InputError as InputError
     from eqdisc.fitting import fit as fit
     from eqdisc.models.formula import Formula as Formula
     from eqdisc.models.linear import Linear as Linear
+    from eqdisc.models.module import Network as Network
     from eqdisc.models.network import ReluMLP as ReluMLP
     from eqdisc.models.sindy import Sindy as Sindy
+    from eqdisc.modules import FieldModule as FieldModule
+    from eqdisc.modules import TrajectoryData as TrajectoryData
     from eqdisc.result import Result as Result
     from eqdisc.result import load as load
     from eqdisc.theory.certificate import certify as certify
@@ -35,6 +39,10 @@ _HOMES = {
     "Sindy": "models.sindy",
     "ReluMLP": "models.network",
     "Linear": "models.linear",
+    "Network": "models.module",
+    "FieldModule": "modules",
+    "TrajectoryData": "modules",
+    "soft_hausdorff": "distance.soft",
     "Formula": "models.formula",
     "Shooting": "train.shooting",
     "Adam": "train.adam",

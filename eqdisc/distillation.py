@@ -10,7 +10,7 @@ from eqdisc.data.trajectories import Trajectories
 from eqdisc.errors import FitError, InputError
 from eqdisc.expressions.parser import unparse
 from eqdisc.expressions.tree import variables
-from eqdisc.fields.network import NetworkField
+from eqdisc.fields.neural import NeuralField
 from eqdisc.fitting import fit
 from eqdisc.models.sindy import Sindy
 from eqdisc.result import Result
@@ -32,7 +32,7 @@ def distil(network: Result, model: Sindy | None = None, **options: Any) -> Resul
         model: The terms to choose from; by default `Sindy()` with the network's order and use of time.
         options: As for `fit`.
     """
-    if not (isinstance(network, Result) and isinstance(network.source, NetworkField)):
+    if not (isinstance(network, Result) and isinstance(network.source, NeuralField)):
         raise InputError("distil needs a trained network. Give it the result of fit(data, ReluMLP()).")
     signature = network.source.signature
     model = Sindy(order=signature.order, time=network.source.reads(signature.time)) if model is None else model

@@ -1,40 +1,30 @@
 """`fit`: the one path from trajectories to a result, for Python calls, commands and sweeps alike."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import fields
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from lightning import Callback
-from threadpoolctl import ThreadpoolController
 
-from eqdisc import options
 from eqdisc.data.trajectories import Array, Trajectories
-from eqdisc.diagnose.assemble import assemble
-from eqdisc.errors import InputError
 from eqdisc.fields.base import Model
 from eqdisc.fitted.storage import files, plain
 from eqdisc.folders import ARRAYS, METRICS, REPORT, claimed, leads, write_whole
-from eqdisc.models.sindy import Sindy
+from eqdisc.models.module import Network
+from eqdisc.modules import FieldModule, TrajectoryData
 from eqdisc.report.progress import ProgressBar
 from eqdisc.result import Result
-from eqdisc.train.module import Checkpoints, Fitter, train
-from eqdisc.train.shooting import Shooting
 from eqdisc.train.state import Recipe
-from eqdisc.train.task import Stated, Task
-
-# NumPy and SciPy each bring a BLAS. On a fit's small matrices, their waiting threads take the cores from each other.
-_BLAS = ThreadpoolController().select(user_api="blas")
+from eqdisc.train.trainer import Checkpoints, train
 
 
 def fit(
     data: Trajectories,
-    model: Model | None = None,
+    model: Model | torch.nn.Module | None = None,
     *,
     seed: int = 0,
     out: str | Path | None = None,
@@ -50,11 +40,12 @@ def fit(
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
     attachments: Mapping[str, str] | None = None,
+    hyperparameters: Mapping[str, Any] | None = None,
 ) -> Result:
     """Find the differential equation behind `data`.
 
     Args:
-        model: `Sindy()` by default; or `ReluMLP()`, `Linear()` or `Formula(...)`.
+        model: `Sindy()` by default; or `ReluMLP()`, `Linear()`, `Formula(...)` or a torch module, which is copied.
         out: A folder for the result, its report and TensorBoard's curves. Nothing is written without one. An
             interrupted run resumes from its folder.
         training: `Shooting()` by default, or `Adam()`.
@@ -64,55 +55,44 @@ def fit(
             is estimated. A network or a linear model is held to L and K.
         region: Points (n, dim) at which the error budget is to hold; by default those that the data cover.
         truth: The true equations, as {state: text}, where they are known. TensorBoard then shows the field's error.
-        trainer: Options for Lightning's `Trainer`, such as `accelerator` and `devices`.
+        trainer: Options for Lightning's `Trainer`, such as `accelerator`, `logger` and `max_time`.
         callbacks: Lightning callbacks.
         progress: Whether a long fit shows a bar, in a terminal or a notebook.
         attachments: Texts to save in `out` together with the result, by file name.
+        hyperparameters: More columns for TensorBoard's HParams.
     """
-    model, training = Sindy() if model is None else model, Shooting() if training is None else training
-    for name, value, kind, example in (
-        ("data", data, Trajectories, "eqdisc.read(path) or eqdisc.Trajectories(t, x)"),
-        ("model", model, Model, "eqdisc.Sindy()"),
-        ("training", training, Recipe, "eqdisc.Adam()"),
-    ):
-        if not isinstance(value, kind):
-            raise InputError(f"{name} is of type {type(value).__name__}. Give something like {example}.")
-    options.check_whole("seed", seed, 0, 2**63 - 1)
-    options.check_among("noise", [noise], ("auto", "equal"), "a way to weigh residuals")
-    stated = Stated(lipschitz, offset, noise_bound, curvature)
-    task = Task(data, model, seed=seed, weighted=noise == "auto", stated=stated)
-    settings = {
-        "model": _described(model),
-        "training": _described(training),
-        "seed": seed,
-        "noise": noise,
-        **vars(stated),
-    }
+    model = deepcopy(model) if _holds_module(model) else model
+    module = FieldModule(
+        model, training=training, seed=seed, noise=noise, lipschitz=lipschitz, offset=offset,
+        noise_bound=noise_bound, curvature=curvature, region=region, truth=truth,
+    )  # fmt: skip
+    trajectories, settings = TrajectoryData(data), dict(trainer or {})
+    module.chooses_precision, callbacks = "precision" not in settings, [*callbacks, *[ProgressBar()] * progress]
 
-    def trained(checkpoints: Checkpoints | None, *more: Callback) -> tuple[Result, Fitter]:
-        bar = [ProgressBar()] if progress else []
-        fitter = train(
-            task, training, checkpoints=checkpoints, callbacks=[*callbacks, *more, *bar], options=trainer or {}
-        )
-        with np.errstate(all="ignore"):
-            model = assemble(task, fitter.state, region, settings)
-        return Result(**{entry.name: getattr(model, entry.name) for entry in fields(model)}), fitter
-
-    with _threads(model, training):
+    with _threads(module):
+        module.attach(trajectories)
         if out is None:
-            return trained(None)[0]
+            train(module, trajectories, checkpoints=None, callbacks=callbacks, options=settings)
+            return module.result
 
         from eqdisc.report.board import Board
         from eqdisc.report.page import page
 
-        folder = Path(out)
-        checkpoints = Checkpoints(folder, _identity(data, settings))
-        board = Board(folder, plain(settings), truth=truth, region=region)
-        leader, texts = leads(trainer or {}), dict(attachments or {})
+        folder, leader, texts = Path(out), leads(settings), dict(attachments or {})
+        checkpoints = Checkpoints(folder, {"data": trajectories.digest, "settings": json.dumps(plain(module.settings))})
+        board, loggers = Board(folder, plain(hyperparameters or {})), settings.get("logger") or []
+        settings["logger"] = [
+            board,
+            *(loggers if isinstance(loggers, list | tuple) else [loggers] * (loggers is not True)),
+        ]
         with claimed(folder, ARRAYS, METRICS, REPORT, *texts) if leader else nullcontext(), closing(board):
-            result, fitter = trained(checkpoints, board)
+            train(module, trajectories, checkpoints=checkpoints, callbacks=[*callbacks, board], options=settings)
+            state, result = module.outcome
             if leader:
-                texts |= {METRICS: json.dumps(plain(board.finish(result, fitter)), indent=1), REPORT: page(result)}
+                texts |= {
+                    METRICS: json.dumps(plain(board.finish(module, state, result)), indent=1),
+                    REPORT: page(result),
+                }
                 write_whole(
                     folder, {name: text.encode(errors="replace") for name, text in texts.items()} | files(result)
                 )
@@ -120,27 +100,18 @@ def fit(
         return result
 
 
+def _holds_module(model: Any) -> bool:
+    return isinstance(getattr(model, "remainder", None) or model, torch.nn.Module | Network)
+
+
 @contextmanager
-def _threads(model: Model, training: Recipe) -> Iterator[None]:
-    """One thread, but for torch where its tensors may be large: under Adam, and in a network of a given width."""
-    before = torch.get_num_threads()
-    large = not isinstance(training, Shooting) or getattr(model, "width", None)
+def _threads(module: FieldModule) -> Iterator[None]:
+    """One thread for torch, unless the network is large. On small tensors, more threads only wait."""
+    before, own = torch.get_num_threads(), module.hardware.module
+    weights = sum(weights.numel() for weights in own.parameters()) if own is not None else 0
+    large = weights > 20_000 or (getattr(module.model, "width", None) or 0) > 100
     torch.set_num_threads(before if large else 1)
     try:
-        with _BLAS.limit(limits=1):
-            yield
+        yield
     finally:
         torch.set_num_threads(before)
-
-
-def _identity(data: Trajectories, settings: Mapping[str, Any]) -> dict[str, str]:
-    digest = hashlib.sha256(repr((data.names, data.input_names, data.labels, data.time_name, data.between)).encode())
-    for array in (*data.t, *data.x, *data.u):
-        digest.update(repr(array.shape).encode() + array.tobytes())
-    return {"data": digest.hexdigest(), "settings": json.dumps(plain(settings))}
-
-
-def _described(value: Any) -> Any:
-    if not isinstance(value, Model | Recipe):
-        return value
-    return {"name": type(value).__name__, **{name: _described(option) for name, option in vars(value).items()}}

@@ -41,3 +41,8 @@ def check_among(name: str, values: Iterable[Any], allowed: Collection[str], kind
             raise InputError(
                 f"{name} names {value!r}, which is not {kind}. Choose from: {', '.join(allowed) or 'none'}."
             )
+
+
+def check_type(name: str, value: Any, kind: type, example: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} is of type {type(value).__name__}. Give something like {example}.")

@@ -20,6 +20,7 @@ from eqdisc.theory.certificate import Certificate
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+    from torch import nn
 
     from eqdisc.fields.module import VectorField
 
@@ -105,6 +106,10 @@ class Result(FittedModel):
         storage.save(self, Path(folder))
 
 
-def load(folder: str | Path) -> Result:
-    """Open the result that `Result.save` or a run wrote in `folder`."""
-    return Result(**storage.contents(Path(folder)))
+def load(folder: str | Path, module: "nn.Module | None" = None) -> Result:
+    """Open the result that `Result.save` or a run wrote in `folder`.
+
+    Args:
+        module: If a torch module was fitted, one of the same shape. A copy of it gets the saved weights.
+    """
+    return Result(**storage.contents(Path(folder), module))

@@ -99,6 +99,15 @@ GENTLE_BEND = 1.0
 BUSY_UNIT = 1.3
 # What the weak form leaves of a network that is wide enough, in noise variances. Smoothing adds to the noise.
 EXPLAINED = 4.0
+# The precision of a deep network's weights, which is about that of their usual first values.
+DEEP_PRECISION = 15.0
+# One layer is enough if it misses held-out runs by this times the noise's variance, plus this share of the rates.
+SHALLOW_EXCESS = 1.3
+SHALLOW_ERROR = 0.035
+# And if its twin differs from it, over the box around the data, by under this share of the usual rates.
+SHALLOW_WILDNESS = 0.2
+# A deep network that is trained briefly may have this multiple of one layer's squared error, since it has more to gain.
+DEEP_HANDICAP = 3.0
 
 # The verdict
 
@@ -117,3 +126,9 @@ EXCESS_NOISE = 2.5
 NEAR_STEP = 0.12
 # A departure from a relation among the states is lost in the noise if its squares sum to less.
 UNSEEN_DEPARTURE = 40.0
+# A network never reaches the noise of precise data. Held-out rollouts within this share of the variation are as good.
+NETWORK_ERROR = 0.01
+# Two networks that differ by more than this share of the rates, near the data, cannot both be within 10% with margin.
+NETWORK_DISAGREEMENT = 0.07
+# Away from the data, the error of a network grows by about this share of what that of a polynomial would.
+POLYNOMIAL_SHARE = 0.2

@@ -1,5 +1,6 @@
 _target_: eqdisc.ReluMLP
-width: null # hidden units to train; by default the data choose
-activation: relu # or the smooth softplus or tanh
+depth: null  # hidden layers; by default held-out runs choose
+width: null  # units in each
+activation: null  # relu, softplus or tanh
 order: 1
-time: false # whether the network also reads the time
+time: false  # whether the network also reads the time

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -16,6 +17,7 @@ from eqdisc.data.reading import read
 from eqdisc.data.trajectories import MAX_VALUES, Array
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Model
+from eqdisc.models.module import Network
 from eqdisc.solve.systems import NOISE_KINDS, observe
 
 _PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "trainer")
@@ -60,14 +62,15 @@ def observations(settings: Settings) -> dict[str, Any]:
 
 def method(settings: Settings) -> dict[str, Any]:
     """The other arguments of `fit`. The model comes first, since its mistakes can be found without torch."""
+    options.check_whole("seed", settings["seed"], 0, 2**63 - 1)
     options.check_flag("weighted", settings["weighted"])
-    model = _instance("model", settings["model"], Model)
+    model = _instance("model", settings["model"], Model, settings["seed"])
 
     from eqdisc.train.state import Recipe
 
     return {
         "model": model,
-        "training": _instance("training", settings["training"], Recipe),
+        "training": _instance("training", settings["training"], Recipe, settings["seed"]),
         "noise": "auto" if settings["weighted"] else "equal",
         **{name: settings[name] for name in _PASSED if settings[name] is not None},
     }
@@ -90,22 +93,80 @@ def check_known(prefix: str, given: Mapping[str, Any], known: Collection[str]) -
             raise unknown("option", f"{prefix}{name}", (prefix + option for option in known))
 
 
-def _instance(group: str, config: Any, base: type) -> Any:
+def _instance(group: str, config: Any, base: type, seed: int) -> Any:
     """A `base`, from the group's own `_target_`. Hydra's `instantiate` would also follow a column so named."""
-    if not isinstance(config, Mapping) or "_target_" not in config:
-        raise InputError(f"{group}={config!r} cannot be used. Choose one from --help.")
-    given = {name: value for name, value in config.items() if name != "_target_"}
+    kind, given = _target(group, config)
+    if base is Model and not issubclass(kind, Model) and _is_module(kind):
+        order = {} if "order" in inspect.signature(kind).parameters else {"order": given.pop("order", 1)}
+        return Network(_module(group, {**given, "_target_": config["_target_"]}, seed), **order)
+    if not issubclass(kind, base):
+        raise InputError(f"{group}._target_ is not a {base.__name__}. Name a subclass of it.")
     if given.get("remainder") in choices("model"):
         given["remainder"] = yaml.safe_load((CONF / "model" / f"{given['remainder']}.yaml").read_bytes())
     if given.get("remainder") is not None:
-        given["remainder"] = _instance(f"{group}.remainder", given["remainder"], base)
+        given["remainder"] = _instance(f"{group}.remainder", given["remainder"], base, seed)
+    if kind is Network:
+        given["module"] = _module(f"{group}.module", given.get("module"), seed)
+    for name in ("optimizer", "scheduler"):
+        if given.get(name) is not None:
+            given[name] = _factory(f"{group}.{name}", given[name])
+    return call(kind, group, given)
+
+
+def _target(group: str, config: Any) -> tuple[type, dict[str, Any]]:
+    """The class that a config names, and its other entries."""
+    if not isinstance(config, Mapping) or "_target_" not in config:
+        raise InputError(
+            f"{group}={config!r} cannot be used. Choose one from --help, as in {group.replace('.', '/')}=..."
+        )
     try:
         kind = resolve_name(str(config["_target_"]))
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"{group}._target_ cannot be imported: {error}. Check the name, and PYTHONPATH.") from error
-    if not (isinstance(kind, type) and issubclass(kind, base)):
-        raise InputError(f"{group}._target_ is not a {base.__name__}. Name a subclass of it.")
-    return call(kind, group, given)
+    return kind if isinstance(kind, type) else object, {
+        name: value for name, value in config.items() if name != "_target_"
+    }
+
+
+def _is_module(kind: type) -> bool:
+    from torch import nn
+
+    return issubclass(kind, nn.Module)
+
+
+def _module(group: str, config: Any, seed: int) -> Any:
+    """A torch module, whose arguments may be modules too. Its first weights follow the `seed`."""
+    import torch
+
+    def built(group: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [built(group, entry) for entry in value]
+        if not (isinstance(value, Mapping) and "_target_" in value):
+            return value
+        kind, given = _target(group, value)
+        if not _is_module(kind):
+            raise InputError(f"{group}._target_ is not a torch module. Name a subclass of torch.nn.Module.")
+        given = {name: built(f"{group}.{name}", entry) for name, entry in given.items()}
+        try:
+            return kind(*given.pop("_args_", ()), **given)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{group} cannot be built: {error}. Check its options.") from error
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return built(group, config)
+
+
+def _factory(group: str, config: Any) -> Callable[..., Any]:
+    """An optimiser's or a scheduler's class with its options, waiting for what it is to work on."""
+    from torch.optim import Optimizer, lr_scheduler
+
+    kind, given = _target(group, config)
+    if not issubclass(kind, Optimizer | lr_scheduler.LRScheduler):
+        raise InputError(f"{group}._target_ is neither an optimiser nor a scheduler of torch's kind.")
+    given = {name: value for name, value in given.items() if value is not None and name != "_partial_"}
+    check_known(f"{group}.", given, inspect.signature(kind).parameters)
+    return partial(kind, **given)
 
 
 def _starts(config: Mapping[str, Any], dim: int) -> tuple[Array, Array | None]:

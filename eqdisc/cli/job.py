@@ -1,7 +1,7 @@
 """One fit, from its settings."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ import yaml
 
 from eqdisc.cli import build
 from eqdisc.cli.app import Settings
-from eqdisc.cli.arguments import shell_word
+from eqdisc.cli.arguments import number_or_name, shell_word
 from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _CONFIG = "config.yaml"
 
 
-def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "Result"]:
+def prepared(settings: Settings, folder: Path, *, tell: bool, overrides: Sequence[str] = ()) -> Callable[[], "Result"]:
     """The fit, ready to be called. Its input is checked first, before the seconds that Lightning takes to import."""
     check_unused(folder, _CONFIG)
     known = build.observations(settings)
@@ -28,9 +28,18 @@ def prepared(settings: Settings, folder: Path, *, tell: bool) -> Callable[[], "R
     arguments = known | build.method(settings)
 
     from eqdisc.fitting import fit
+    from eqdisc.report.page import flattened
 
     config = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
-    return partial(fit, **arguments, out=folder, attachments={_CONFIG: config}, progress=tell)
+    # A choice such as model=sindy leaves no trace of its name in the settings.
+    chosen = {key.lstrip("+"): number_or_name(value) for key, _, value in (entry.partition("=") for entry in overrides)}
+    simulated = (
+        {} if settings["data"]["files"] else {group: settings.get(group) for group in ("system", "starts", "noise")}
+    )
+    columns = dict(flattened(simulated))
+    return partial(
+        fit, **arguments, out=folder, attachments={_CONFIG: config}, hyperparameters=columns | chosen, progress=tell
+    )
 
 
 def shown(settings: Settings, folder: Path) -> None:

@@ -61,7 +61,7 @@ def job(settings: Settings, folder: Path, overrides: list[str]) -> None:
     try:
         if (settings["trainer"]["devices"], settings["trainer"]["num_nodes"]) != (1, 1):
             raise InputError("A sweep gives each job one device. Leave out trainer.devices, or run the fit alone.")
-        work = prepared(settings, folder, tell=False)
+        work = prepared(settings, folder, tell=False, overrides=_varying(overrides))
         began = time.perf_counter()
         outcome = work().verdict
         record(seconds=time.perf_counter() - began)

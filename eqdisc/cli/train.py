@@ -7,6 +7,8 @@ from typing import Any
 from eqdisc.cli import app, flags
 from eqdisc.errors import InputError
 
+_RECIPE = [f"training/{part}" for part in ("optimizer", "scheduler", "solver", "gradient", "window")]
+
 
 def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="key=value", help="options, such as model=sindy seed=1")
@@ -23,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
 def describe_fitting(parser: argparse.ArgumentParser, groups: Sequence[str]) -> None:
     app.describe(parser, sweeps=True)
     flags.describe_model(parser)
-    lines = [f"  {group}={'|'.join(app.choices(group))}" for group in (*groups, "hydra/launcher")]
+    lines = [f"  {group}={'|'.join(app.choices(group))}" for group in (*groups, *_RECIPE, "hydra/launcher")]
     lines += ["  model.order=2  model.degree=3  seed=1  weighted=false  lipschitz=2  (--cfg job lists all)"]
     parser.epilog = "\n".join(["key=value:", *lines])
 

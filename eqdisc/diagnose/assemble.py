@@ -21,14 +21,16 @@ from eqdisc.expressions.tree import Expr
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library, with_plain_names
 from eqdisc.fields.linear import LinearField
-from eqdisc.fitted.model import FittedModel
+from eqdisc.fitted.model import Finding, FittedModel
 from eqdisc.fitted.storage import plain
 from eqdisc.search.score import Alternative
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
 
-def assemble(task: Task, state: State, region: Array | None, settings: Mapping[str, Any]) -> FittedModel:
+def assemble(
+    task: Task, state: State, region: Array | None, settings: Mapping[str, Any], *, stopped: bool = False
+) -> FittedModel:
     task, library = task.under(state.estimate.problem.rules), None if state.network else state.best.library
     if not np.isfinite(state.estimate.field.parameters).all():
         raise FitError("Training ended with constants that are not finite. Try a simpler model, or give bounds.")
@@ -61,7 +63,16 @@ def assemble(task: Task, state: State, region: Array | None, settings: Mapping[s
         settings=plain({**settings, **found}),
     )
     twins = () if library else tuple(other.source for other in others)
-    verdict, findings = judge(Evidence(task, fit, result, twins, library, state.converged and fit.converged))
+    verdict, findings = judge(
+        Evidence(task, fit, result, twins, library, state.converged and fit.converged and not stopped, state)
+    )
+    if stopped:
+        claim = "Training was stopped early, and this is its best model so far."
+        findings = (
+            Finding("stopped", claim, "Lift the limit to let it finish."),
+            *(f for f in findings if f.kind not in ("fit", "unconverged")),
+        )
+        verdict = "ambiguous" if verdict == "supported" else verdict
     return replace(result, verdict=verdict, findings=findings, certificate=certified(result, region))
 
 

@@ -8,6 +8,7 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library
 from eqdisc.fitted.model import FittedModel
+from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
 
@@ -27,6 +28,7 @@ class Evidence:
     twins: tuple[Field, ...]
     library: Library | None
     converged: bool
+    state: State
 
     @property
     def samples(self) -> Samples:

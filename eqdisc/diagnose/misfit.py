@@ -25,6 +25,11 @@ _SLACKS = (0.3, 1.0, 10.0)
 _CAUTION, _FEW = 6.0, 16
 _WIDER = 1.5
 _STRETCHES, _HORIZON, _EFFORT = 4, 300, 20_000  # the last two in samples, and in evaluations of the field
+UNCONVERGED = Finding(
+    "unconverged",
+    "Training may not have converged, so these residuals say nothing of the model's form.",
+    "Train for more steps, or from better starting values.",
+)
 
 
 def misfit(evidence: Evidence) -> list[Finding]:
@@ -34,9 +39,7 @@ def misfit(evidence: Evidence) -> list[Finding]:
     if fit.problem.exact and not residuals.is_structured(fit) and not excess.any():
         return []
     if not evidence.converged:
-        claim = "Training ended before it had converged, so these residuals say nothing of the model's form."
-        remedy = "Train for more steps, or from better starting values."
-        return [Finding("unconverged", claim, remedy), Finding("forecast", _forecast(evidence))]
+        return [UNCONVERGED, Finding("forecast", _forecast(evidence))]
     wrong = np.flatnonzero((residuals.structure(fit) > _NAMED) | (excess > 0))
     wrong = wrong if len(wrong) else np.flatnonzero(samples.measured)
     k = int(wrong[residuals.relative_error(fit)[wrong].argmax()])

@@ -7,11 +7,13 @@ from eqdisc.diagnose import left_out, timing
 from eqdisc.diagnose.evidence import Evidence
 from eqdisc.diagnose.misfit import misfit, process_noise, unfollowed
 from eqdisc.diagnose.motion import chance_of_order
+from eqdisc.diagnose.networks import judge_network
 from eqdisc.diagnose.regimes import regime
 from eqdisc.diagnose.relations import relations
 from eqdisc.diagnose.rivals import excluded_terms, loose_constants, rivals, twins
 from eqdisc.estimate import residuals
 from eqdisc.expressions.digits import rounded
+from eqdisc.fields.neural import NeuralField
 from eqdisc.fitted.model import Finding
 from eqdisc.measurement.noise import PRECISION
 
@@ -29,6 +31,9 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         if (chance := chance_of_order(evidence.samples.without(evidence.result.flags != 0))) < _MOVING:
             return "poor_fit", (*unfollowed(evidence), *notes)
         return "uninformative", (_at_rest(evidence, chance), *notes)
+    if isinstance(evidence.result.source, NeuralField):
+        verdict, findings = judge_network(evidence)
+        return verdict, (*findings, *notes)
     if flaws := [*misfit(evidence), *left_out.unexplained(evidence)]:
         return "poor_fit", (*flaws, *timing.lag(evidence), *excluded_terms(evidence), *notes)
     doubts = [*relations(evidence), *rivals(evidence)] or loose_constants(evidence) or twins(evidence)

@@ -48,7 +48,9 @@ def partners(model: Tensor, data: Tensor, k: int, *, order: int = 1) -> tuple[Te
     return with_best(proposals[0], a.partner), with_best(proposals[1], b.partner)
 
 
-def soft_hausdorff(model: Tensor, data: Tensor, *, p: float, q: float, order: int = 1, k: int = 4) -> Tensor:
+def soft_hausdorff(
+    model: Tensor, data: Tensor, *, p: float = 2.0, q: float = PARTNER_POWER, order: int = 1, k: int = 4
+) -> Tensor:
     """The Hausdorff distance with each maximum a power mean of exponent p, and each minimum (Σ d^-q)^(-1/q).
 
     It is 0 at a perfect fit and tends to the exact distance as p and q grow. At p = 2 and order 1, where each curve is

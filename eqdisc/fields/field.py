@@ -1,7 +1,7 @@
 """The interface of every vector field. Only `tensor_rates` must be written; built-in fields also compile the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -51,6 +51,15 @@ class Field(ABC):
     @abstractmethod
     def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
         """Map points (..., width) to velocities (..., dim) in torch, differentiably in both arguments."""
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The tensors into which the parameters fall, in their order."""
+        return [self.parameters.shape]
+
+    def layered_rates(self, z: "Tensor", layers: Sequence["Tensor"]) -> "Tensor":
+        """`tensor_rates`, with the parameters in those tensors."""
+        return self.tensor_rates(z, layers[0])
 
     def with_parameters(self, parameters: Array) -> Self:
         other = copy(self)

@@ -1,6 +1,6 @@
 """A field that is a neural network with one hidden layer and a linear bypass, added to what is already known."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,10 +9,11 @@ import numpy as np
 
 from eqdisc import thresholds
 from eqdisc.compiled import kernel
-from eqdisc.data.trajectories import Array
+from eqdisc.data.trajectories import LARGEST, Array
 from eqdisc.fields.activations import ACTIVATIONS, BrokenLines, as_relus
-from eqdisc.fields.field import Field, GaussianPrior
+from eqdisc.fields.field import GaussianPrior
 from eqdisc.fields.network_bounds import largest_slope
+from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import SymbolicField
 
@@ -29,10 +30,11 @@ class Frame:
     """What makes a network's inputs and outputs of order one.
 
     Attributes:
-        columns: The entries of a point that the network reads, states first, (reads,).
+        columns: The entries of a point that the network reads, which are the first, (reads,).
         centre, spread: Of each of them, (reads,).
         box: The least and the greatest of each in the data, with a margin, (2, reads).
         gain: The usual size of each output, (outputs,).
+        limits: A wider box, whose nearest point the network reads, so that it is bounded, (2, reads).
         bend: The most curvature that one unit is expected to add. Large units that cancel make poor broken lines.
     """
 
@@ -41,14 +43,14 @@ class Frame:
     spread: Array
     box: Array
     gain: Array
+    limits: Array
     bend: float = thresholds.USUAL_BEND
 
 
-class NetworkField(Field):
+class NetworkField(NeuralField):
     """known(z) + gain · outer @ (σ(ξ @ inner), ξ), where ξ is the standardised point followed by a 1.
 
-    The network drives the last block of states. The parameters are `inner` (reads + 1, width), then `outer`
-    (outputs, width + reads + 1). The constants of `known` stay fixed, since the network could undo any change in them.
+    The parameters are `inner` (reads + 1, width), then `outer` (outputs, width + reads + 1).
 
     Args:
         bound: A proved Lipschitz constant of the network everywhere. A network that has one reads the nearest
@@ -69,8 +71,8 @@ class NetworkField(Field):
         self.signature, self.frame, self.activation, self.bound = known.signature, frame, activation, bound
         self.known, self.inner, self.outer, self.width = known, inner, outer, inner.shape[1]
         self.parameters = np.concatenate([inner.ravel(), outer.ravel()])
-        self.driven = slice(self.signature.dim - len(outer), None)
-        self.kinked = activation == "relu"
+        self.gain, self.kinked = frame.gain, activation == "relu"
+        self.limits = frame.limits if bound is None else frame.box
         self._copies: dict[Any, list[Tensor]] = {}
 
     def split(self, parameters: Any) -> tuple[Any, Any]:
@@ -116,16 +118,12 @@ class NetworkField(Field):
             self.known.softened(z, share), self.frame, self.activation, self.inner, self.outer, self.bound
         )
 
-    @property
-    def differs_by_run(self) -> bool:
-        return self.known.differs_by_run
-
     def standardised(self, z: Array) -> Array:
         """ξ (..., reads + 1) at the points `z`."""
         read = z[..., self.frame.columns]
         xi = np.ones((*read.shape[:-1], read.shape[-1] + 1))
         xi[..., :-1] = (
-            (read if self.bound is None else read.clip(*self.frame.box)) - self.frame.centre
+            np.minimum(np.maximum(read, self.limits[0]), self.limits[1]) - self.frame.centre
         ) / self.frame.spread
         return xi
 
@@ -162,9 +160,8 @@ class NetworkField(Field):
 
     def jacobian(self, z: Array) -> tuple[Array, Array]:
         own = self._evaluate(z, slopes=True)
-        if self.bound is not None:
-            x, (low, high) = z[:, None, : self.signature.dim], self.frame.box[:, : self.signature.dim]
-            own = own[0], own[1] * ((low <= x) & (x <= high))
+        x, (low, high) = z[:, None, : self.signature.dim], self.limits[:, : self.signature.dim]
+        own = own[0], own[1] * ((low <= x) & (x <= high))
         if not self.known.parts:
             return own
         rates, jacobian = self.known.jacobian(z)
@@ -187,23 +184,30 @@ class NetworkField(Field):
 
         key, frame = (like.device, like.dtype), self.frame
         if key not in self._copies:
-            arrays = frame.box, frame.centre, frame.spread, frame.gain, self.known.parameters
+            arrays = self.limits, frame.centre, frame.spread, frame.gain
             with torch.inference_mode(False):  # or no later gradient could pass through them
                 self._copies[key] = [torch.tensor(a, device=like.device) for a in (frame.columns, *arrays)]
                 self._copies[key][1:] = [tensor.to(like.dtype) for tensor in self._copies[key][1:]]
         return self._copies[key]
 
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [self.inner.shape, self.outer.shape]
+
     def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+        return self.layered_rates(z, self.split(parameters))
+
+    def layered_rates(self, z: "Tensor", layers: Sequence["Tensor"]) -> "Tensor":
         from torch.nn import functional
 
-        (columns, box, centre, spread, gain, constants), (inner, outer) = self._tensors(z), self.split(parameters)
-        read = z.index_select(-1, columns)
-        xi = functional.pad(((read if self.bound is None else read.clamp(*box)) - centre) / spread, (0, 1), value=1.0)
+        (columns, box, centre, spread, gain), (inner, outer) = self._tensors(z), layers
+        read = z[..., : len(columns)]
+        xi = functional.pad((read.clamp(*box) - centre) / spread, (0, 1), value=1.0)
         hidden = getattr(functional, self.activation)(xi @ inner)
-        own = (hidden @ outer[:, : self.width].T + xi @ outer[:, self.width :].T) * gain
-        if not self.known.parts:
-            return own
-        return self.known.tensor_rates(z, constants) + functional.pad(own, (self.driven.start, 0))
+        return self.beside_known((hidden @ outer[:, : self.width].T + xi @ outer[:, self.width :].T) * gain, z)
+
+    def reinitialised(self, z: Array, rng: np.random.Generator) -> Self:
+        return self.emptied(self.frame.bend).widened(self.width, z, rng)
 
     def reads(self, name: str) -> bool:
         return self.signature.variables.index(name) in self.frame.columns or self.known.reads(name)
@@ -241,17 +245,14 @@ class NetworkField(Field):
             inner, bias, outer[:, : self.width], bypass, self.activation, box, effort=effort, goal=goal
         )
 
-    @property
-    def stands_alone(self) -> bool:
-        """Whether the network is the whole equation, and not the remainder of a formula."""
-        return not any(np.any(part.direction[self.driven]) for part in self.known.parts)
-
     def lipschitz_bound(self, z: Array) -> float:
         """A proved bound on the box that holds the points `z`. With a formula beside the network, an estimate."""
         if not self.stands_alone:
             return self.lipschitz(z)
         read = z[:, self.frame.columns]
-        return self.bound or self._slope_bound(np.array([read.min(axis=0), read.max(axis=0)]), _QUICK)
+        return self.bound or self._slope_bound(
+            np.array([read.min(axis=0), read.max(axis=0)]).clip(*self.limits), _QUICK
+        )
 
     def scaled(self, share: float) -> Self:
         """The network with its slopes multiplied by `share`, and its value at the centre kept."""
@@ -289,6 +290,7 @@ class NetworkField(Field):
     @classmethod
     def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
         arrays = {name: np.array(values) for name, values in description["frame"].items()}
+        arrays.setdefault("limits", np.ones_like(arrays["box"]) * [[-LARGEST], [LARGEST]])  # as in format 1
         frame = Frame(**arrays, bend=description.get("bend", thresholds.USUAL_BEND))
         reads, width, outputs = len(frame.columns) + 1, description["width"], len(frame.gain)
         known, (inner, outer) = np.array(description["constants"], dtype=float), np.split(parameters, [reads * width])

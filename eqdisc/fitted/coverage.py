@@ -27,7 +27,7 @@ class Coverage:
         self.states, self._tree = points[kept, :dim], KDTree(scaled[kept])
         # The curves between coarse samples are covered too, but a few long gaps do not widen the whole region.
         strides = np.abs(np.diff(scaled, axis=0)).max(axis=1)[np.diff(points[:, RUN]) == 0]
-        self._reach = max(_REACH, np.quantile(np.r_[0, strides], 0.9) / 2)
+        self.reach = max(_REACH, np.quantile(np.r_[0, strides], 0.9) / 2)
 
     def beyond(self, values: Array, entry: int) -> Array:
         """Which `values` of one entry are outside its range."""
@@ -38,5 +38,5 @@ class Coverage:
         """Which states (n, dim) are outside the data's range, or inside it but far from every sample."""
         outside = np.any([self.beyond(x[:, k], k) for k in range(self.dim)], axis=0)
         inside = ~outside & ~np.isnan(x[:, 0])
-        outside[inside] = self._tree.query(x[inside] / self.span[: self.dim], p=np.inf)[0] > self._reach
+        outside[inside] = self._tree.query(x[inside] / self.span[: self.dim], p=np.inf)[0] > self.reach
         return outside

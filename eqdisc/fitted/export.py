@@ -10,6 +10,7 @@ from eqdisc.expressions.parser import unparse
 from eqdisc.expressions.tree import FUNCTIONS, Expr, var, walk
 from eqdisc.fields.network import NetworkField
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.fields.torch_field import DeepField
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.notation import LATEX, written
 from eqdisc.fitted.rounding import tolerances
@@ -38,7 +39,7 @@ def latex(result: FittedModel) -> str:
 def python(result: FittedModel, run: Any) -> str:
     """Names from the data reach the code only as checked identifiers, or inside a `repr`."""
     field, signature = result.flow, result.source.signature
-    formula = field.known if isinstance(field, NetworkField) else field
+    formula = field.known if isinstance(field, NetworkField | DeepField) else field
     if not isinstance(formula, SymbolicField):
         raise InputError(f"A field of kind {field.kind!r} cannot be exported. Use result.field instead.")
     names = _identifiers(signature.variables)
@@ -51,10 +52,11 @@ def python(result: FittedModel, run: Any) -> str:
     body += [f"{name} = {name}({time}) if callable({name}) else {name}" for name in inputs]
     body += ["rates = np.array([", *(f"    {unparse(side)}," for side in sides), "], dtype=float)"]
     helpers = [_POSITIVE] * ("positive" in called)
-    if isinstance(field, NetworkField):
-        read = ", ".join(names[signature.variables[k]] for k in field.frame.columns)
+    if isinstance(field, NetworkField | DeepField):
+        reads = len(field.frame.columns) if isinstance(field, NetworkField) else field.module.sizes[0]
+        read = ", ".join(names[name] for name in signature.variables[:reads])
         body.append(f"rates[{field.driven.start}:] += network(np.array([{read}]))")
-        helpers.append(_network(field))
+        helpers.append(_network(field) if isinstance(field, NetworkField) else _deep(field))
     imported = ", ".join(sorted(called & set(FUNCTIONS)))
     head = f'"""Equations fitted by eqdisc. Its verdict: {result.verdict!r}."""\n\nimport numpy as np\n'
     head += f"from numpy import {imported}\n" * bool(imported)
@@ -89,10 +91,27 @@ def _portable(expr: Expr, names: dict[str, str]) -> Expr:
 def _network(field: NetworkField) -> str:
     frame = field.frame
     arrays = {"CENTRE": frame.centre, "SPREAD": frame.spread, "INNER": field.inner}
-    arrays |= {"OUTER": frame.gain[:, None] * field.outer} | ({} if field.bound is None else {"BOX": frame.box})
+    arrays |= {"OUTER": frame.gain[:, None] * field.outer} | {"BOX": field.limits}
     return (
         "def network(point):\n"
-        f"    scaled = np.append((point{'.clip(*BOX)' * ('BOX' in arrays)} - CENTRE) / SPREAD, 1.0)\n"
+        "    scaled = np.append((point.clip(*BOX) - CENTRE) / SPREAD, 1.0)\n"
         "    a = scaled @ INNER\n"
         f"    return OUTER @ np.append({_ACTIVATIONS[field.activation]}, scaled)\n\n\n"
     ) + "".join(f"{name} = np.array({array.tolist()})\n" for name, array in arrays.items())
+
+
+def _deep(field: DeepField) -> str:
+    module = field.filled
+    arrays = {name.upper(): getattr(module, name) for name in ("centre", "spread", "box", "gain")}
+    layers = [(layer.weight.tolist(), layer.bias.tolist()) for layer in (*module.hidden[::2], module.last)]
+    return (
+        "def network(point):\n"
+        "    scaled = (point.clip(*BOX) - CENTRE) / SPREAD\n"
+        "    a = LAYERS[0][0] @ scaled + LAYERS[0][1]\n"
+        "    for weight, bias in LAYERS[1:]:\n"
+        f"        a = weight @ {_ACTIVATIONS[module.activation]} + bias\n"
+        "    return GAIN * (a + BYPASS @ scaled)\n\n\n"
+        f"LAYERS = [(np.array(weight), np.array(bias)) for weight, bias in {layers}]\n"
+    ) + "".join(
+        f"{name} = np.array({array.tolist()})\n" for name, array in (arrays | {"BYPASS": module.bypass.weight}).items()
+    )

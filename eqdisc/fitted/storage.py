@@ -16,8 +16,10 @@ from eqdisc.data.trajectories import Trajectories
 from eqdisc.errors import InputError
 from eqdisc.expressions.parser import parse, unparse
 from eqdisc.fields import kinds
+from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.fields.torch_field import WrongModuleError
 from eqdisc.fitted.model import Finding, FittedModel
 from eqdisc.folders import ARRAYS, CHECKPOINT, SUMMARY, claimed, write_whole
 from eqdisc.search.score import Alternative
@@ -67,7 +69,9 @@ def files(result: FittedModel) -> dict[str, bytes]:
     }
     summary = plain(
         {
-            "format": 1 if data.between in ("hold", "linear") and not parts else 2,
+            "format": 1
+            if data.between in ("hold", "linear") and not parts and not isinstance(source, NeuralField)
+            else 2,
             **parts,
             "equations": {state: unparse(expr) for state, expr in source.equations().items()},
             "verdict": result.verdict,
@@ -96,7 +100,7 @@ _NUMBERS = ("freedom", "lipschitz", "distance")
 _ABOUT_DATA = ("between", "labels", "time_name", "time_unit", "notes")
 
 
-def contents(folder: Path) -> dict[str, Any]:
+def contents(folder: Path, module: Any = None) -> dict[str, Any]:
     """The data of the `FittedModel` that was saved in `folder`, by name."""
     damaged = "Restore it from a copy, or run the fit again."
     try:
@@ -107,8 +111,10 @@ def contents(folder: Path) -> dict[str, Any]:
             saved = summary.pop("checksums")
             changed = [name for name, checksum in _checksums(summary, arrays).items() if saved[name] != checksum]
             if not changed:
-                return _restored(summary, np.load(io.BytesIO(arrays), allow_pickle=False))
+                return _restored(summary, np.load(io.BytesIO(arrays), allow_pickle=False), module)
             refusal = f"{folder / changed[0]} was edited or cut short after it was saved. {damaged}"
+    except WrongModuleError:
+        raise
     except OSError as error:
         remedy = "Repeat its fit to resume it." if (folder / CHECKPOINT).exists() else "Check the path."
         raise InputError(f"{folder} is not a finished run: {error.filename}: {error.strerror}. {remedy}") from error
@@ -117,8 +123,8 @@ def contents(folder: Path) -> dict[str, Any]:
     raise InputError(refusal)
 
 
-def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
-    source, about = kinds.restore(summary["field"], arrays["parameters"]), summary["data"]
+def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any], module: Any) -> dict[str, Any]:
+    source, about = kinds.restore(summary["field"], arrays["parameters"], module=module), summary["data"]
     t, x, u, fitted = (np.split(arrays[name], np.cumsum(arrays["lengths"])[:-1]) for name in ("t", "x", "u", "fitted"))
     inputs: dict[str, Any] = {name: [run[:, k] for run in u] for k, name in enumerate(about["input_names"])}
     return dict(

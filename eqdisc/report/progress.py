@@ -7,8 +7,6 @@ from lightning import Callback, Trainer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from eqdisc.train.module import Fitter
-
 
 class ProgressBar(Callback):
     """Draws on stderr, in a terminal or a notebook, once training has taken `delay` seconds. It leaves no trace."""
@@ -17,7 +15,7 @@ class ProgressBar(Callback):
         self._delay = delay
         self._timer: threading.Timer | None = None
 
-    def on_train_start(self, trainer: Trainer, module: Fitter) -> None:  # type: ignore[override]
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
         console = Console(stderr=True)
         if not (trainer.is_global_zero and (console.is_terminal or console.is_jupyter)):
             return
@@ -36,7 +34,7 @@ class ProgressBar(Callback):
         self._timer.daemon = True
         self._timer.start()
 
-    def on_train_batch_end(self, trainer: Trainer, module: Fitter, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         if self._timer:
             self._bar.update(self._task, description=module.stage, completed=module.share)
 

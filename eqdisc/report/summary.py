@@ -10,7 +10,7 @@ from typing import Any
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.digits import rounded
 from eqdisc.expressions.tree import to_sympy
-from eqdisc.fields.network import NetworkField
+from eqdisc.fields.neural import NeuralField
 from eqdisc.fitted.constants import rows
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.notation import MATHML, TEXT, Notation, Written, as_text, printable, written
@@ -60,7 +60,7 @@ class Summary:
         source = self.result.source
         if self.result.verdict == "uninformative":
             return []
-        if isinstance(source, NetworkField) and not source.stands_alone:
+        if isinstance(source, NeuralField) and not source.stands_alone:
             equations = written(source.known, notation)
             for equation in equations[source.driven]:
                 equation.terms.append(notation.plus + notation.name("network"))

@@ -1,13 +1,19 @@
 """Rollouts by torchdiffeq: many curves at once, each on its own times, each ending with a status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
+from torchdiffeq import odeint, odeint_adjoint
 
 from eqdisc.fields.field import Field
+
+FIXED = ("euler", "midpoint", "rk4")
+ADAPTIVE = ("dopri5", "dopri8", "bosh3", "adaptive_heun")
+_MOST_STEPS = 200  # of an adaptive method, between two nodes
 
 
 class Rollout(NamedTuple):
@@ -20,10 +26,24 @@ def compiled_rates(field: Field) -> Callable[[Tensor], Tensor]:
     return lambda z: torch.from_numpy(field.rates(z.numpy()))
 
 
+@dataclass(frozen=True)
+class Solver:
+    """One of torchdiffeq's methods. A fixed one takes one step from each node to the next."""
+
+    method: str = "rk4"
+    rtol: float = 1e-5
+    atol: float = 1e-7
+    adjoint: bool = False
+
+
+_USUAL = Solver()
+
+
 def roll_out(
-    rates: Callable[[Tensor], Tensor], x0: Tensor, h: Tensor, context: Tensor, *, limit: Tensor, substeps: int = 1
-) -> Rollout:
-    """Integrate by fourth-order Runge-Kutta steps.
+    rates: Callable[[Tensor], Tensor], x0: Tensor, h: Tensor, context: Tensor, *, limit: Tensor, substeps: int = 1,
+    solver: Solver = _USUAL, weights: Sequence[Tensor] = (),
+) -> Rollout:  # fmt: skip
+    """Integrate all the curves on one clock, which counts their steps.
 
     Args:
         rates: Maps points (trajectory, width) to velocities (trajectory, dim).
@@ -33,6 +53,7 @@ def roll_out(
             (trajectory, steps, 3, width - dim).
         limit: The size (dim,) at which a state counts as diverged. It stays there, so the other curves' gradient
             stays finite.
+        weights: What `rates` is to be differentiated by, for the adjoint method.
     """
     steps = h.shape[1]
     lengths, (start, middle, end) = h.T[:, :, None].unbind(), context.unbind(2)
@@ -40,11 +61,14 @@ def roll_out(
     begins, slopes, bends = (part.unbind(1) for part in (start, end - start - bend, bend))
 
     def by_step_number(s: Tensor, x: Tensor) -> Tensor:
-        i, fraction = divmod(s.item(), 1)
-        rest = begins[int(i)].add(slopes[int(i)], alpha=fraction).add_(bends[int(i)], alpha=fraction**2)
-        return lengths[int(i)] * rates(torch.cat([x.clamp(-limit, limit), rest], dim=1))
+        i = min(max(int(now := s.item()), 0), steps - 1)
+        rest = begins[i].add(slopes[i], alpha=now - i).add_(bends[i], alpha=(now - i) ** 2)
+        return lengths[i] * rates(torch.cat([x.clamp(-limit, limit), rest], dim=1))
 
-    # `perturb` keeps each step's last reading inside that step.
     clock = torch.arange(steps * substeps + 1, dtype=torch.float64, device=x0.device) / substeps
-    x = odeint(by_step_number, x0, clock, method="rk4", options={"perturb": True})[::substeps].transpose(0, 1)
+    # Either way, each step's last reading stays inside that step.
+    options = {"perturb": True} if solver.method in FIXED else {"jump_t": clock, "max_num_steps": _MOST_STEPS}
+    solve = partial(odeint_adjoint, adjoint_params=tuple(weights)) if solver.adjoint else odeint
+    x = solve(by_step_number, x0, clock, method=solver.method, rtol=solver.rtol, atol=solver.atol, options=options)
+    x = x[::substeps].transpose(0, 1)
     return Rollout(x.nan_to_num(nan=torch.inf).clamp(-limit, limit), ~(x.abs() < limit).flatten(1).all(dim=1))

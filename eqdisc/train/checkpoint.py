@@ -1,5 +1,6 @@
 """The `State` of training as tensors and built-in types, which load without running any code."""
 
+import io
 from dataclasses import fields, replace
 from typing import Any
 
@@ -19,24 +20,35 @@ from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
 
+def encoded(saved: dict[str, Any]) -> torch.Tensor:
+    """Numbers, arrays and built-in types as one tensor of bytes, which a `state_dict` can hold."""
+    buffer = io.BytesIO()
+    torch.save(
+        apply_to_collection(apply_to_collection(saved, np.generic, np.generic.item), np.ndarray, torch.tensor), buffer
+    )
+    return torch.frombuffer(bytearray(buffer.getbuffer()), dtype=torch.uint8)
+
+
+def decoded(data: torch.Tensor) -> dict[str, Any]:
+    saved = torch.load(io.BytesIO(data.cpu().numpy().tobytes()), map_location="cpu", weights_only=True)
+    return apply_to_collection(saved, torch.Tensor, lambda tensor: tensor.detach().numpy())
+
+
 def pack(state: State) -> dict[str, Any]:
-    saved = vars(state) | {
+    return vars(state) | {
         "candidates": [
             _packed(c.fit.estimate)
             | {"support": c.support, "guess": c.guess, "free": c.fit.free, "converged": c.fit.converged}
             for c in state.candidates
         ],
         "network": state.network and _packed(state.network),
+        "fields": {name: packed_field(field) for name, field in state.fields.items()},
         "alternatives": [[a.source.describe(), a.source.parameters, a.score, a.misfit] for a in state.alternatives],
         "memo": {name: getattr(entry, "state_dict", lambda entry=entry: entry)() for name, entry in state.memo.items()},
     }
-    saved = apply_to_collection(saved, np.generic, np.generic.item)
-    return apply_to_collection(saved, np.ndarray, torch.tensor)
 
 
 def unpack(task: Task, saved: dict[str, Any]) -> State:
-    saved = apply_to_collection(saved, torch.Tensor, lambda tensor: tensor.cpu().numpy())
-
     def candidate(entry: dict[str, Any]) -> Candidate:
         fit, library = Fit(*_unpacked(task, entry), free=entry["free"]), task.excerpt.library(entry["guess"])
         fit.converged = entry["converged"]
@@ -46,6 +58,7 @@ def unpack(task: Task, saved: dict[str, Any]) -> State:
         State(**saved),
         candidates=tuple(map(candidate, saved["candidates"])),
         network=saved["network"] and _unpacked(task, saved["network"]),
+        fields={name: _field(task, entry) for name, entry in saved["fields"].items()},
         alternatives=tuple(
             Alternative(SymbolicField.restore(task.signature, description, parameters), score, misfit)
             for description, parameters, score, misfit in saved["alternatives"]
@@ -53,11 +66,14 @@ def unpack(task: Task, saved: dict[str, Any]) -> State:
     )
 
 
+def packed_field(field: Field) -> dict[str, Any]:
+    return {"field": kinds.describe(field), "parameters": field.parameters}
+
+
 def _packed(estimate: Estimate) -> dict[str, Any]:
     problem, field, x = estimate
     return {
-        "field": kinds.describe(field),
-        "parameters": field.parameters,
+        **packed_field(field),
         "x": x,
         "rules": problem.rules,
         "rows": problem.samples.rows,
@@ -77,5 +93,5 @@ def _unpacked(task: Task, saved: dict[str, Any]) -> Estimate:
 
 def _field(task: Task, saved: dict[str, Any]) -> Field:
     if saved["field"]["kind"] in kinds.FIELDS:
-        return kinds.restore(saved["field"], saved["parameters"])
+        return kinds.restore(saved["field"], saved["parameters"], module=task.hardware.module)
     return next(task.starts("smoothed"))[0].with_parameters(saved["parameters"])

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from eqdisc import options
+from eqdisc.models.formula import Formula
+from eqdisc.models.network import NeuralModel
 from eqdisc.train import continuation, selection, variants
-from eqdisc.train.network.stages import NetworkStages
-from eqdisc.train.network.start import network_of, untrained
+from eqdisc.train.network import newton, shallow, twin
+from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak_form
+from eqdisc.train.network.start import network_of, on_samples, untrained
 from eqdisc.train.start import start
-from eqdisc.train.state import Recipe, Stage
+from eqdisc.train.state import Recipe, Stage, State
 from eqdisc.train.task import Task
 
 
@@ -29,16 +32,33 @@ class Shooting(Recipe):
     def stages(self, task: Task) -> list[Stage]:
         if (model := network_of(task)) is None:
             return scored_stages(self.p)
-        network = NetworkStages(model, self.p)
         return [
-            *(scored_stages(2) if model is not task.model else []),  # a formula is fitted before its remainder
-            Stage("start", partial(untrained, model=model)),
-            Stage("start", network.fit_weak_form, 4),
-            Stage("shoot", network.shoot, 4),
-            Stage("roll out", network.raise_power),
-            Stage("roll out", network.train_all_units),
-            Stage("roll out", network.finish),
+            *first_stages(task, model),
+            Stage("start", shallow.fit_weak_form, 15),
+            Stage("start", twin.choose_depth),
+            Stage("start", descend_weak_form, 20),
+            Stage("start", twin.train_twin),
+            Stage("shoot", newton.shoot, 3),
+            Stage("roll out", partial(newton.raise_power, power=self.p)),
+            Stage("roll out", shallow.train_all_units),
+            Stage("roll out", descend_rollouts, 10),
+            Stage("roll out", close_network, closing=True),
         ]
+
+
+def first_stages(task: Task, model: NeuralModel, size: int | None = None) -> list[Stage]:
+    """Those that lead to an untrained network on about `size` samples. A formula is fitted before its remainder."""
+    formula = scored_stages(2) if isinstance(task.model, Formula) else []
+    return [
+        *formula,
+        Stage("start", partial(untrained, model=model, size=size), closing=True),
+        Stage("start", shallow.choose_input_rules),
+    ]
+
+
+def close_network(task: Task, state: State) -> State:
+    """The best network, in its final form and on all the data."""
+    return shallow.finish(task, on_samples(task, at_best(task, state), len(task.samples)))
 
 
 def scored_stages(power: float | None) -> list[Stage]:
@@ -55,7 +75,7 @@ def scored_stages(power: float | None) -> list[Stage]:
     )
     return [
         Stage("start", start),
-        *(Stage("shoot", step) for step in shoot),
+        *(Stage("shoot", step, closing=step is continuation.use_all_data) for step in shoot),
         Stage("roll out", selection.remove_slack),
         Stage("roll out", partial(selection.raise_power, power=power)),
     ]

@@ -9,6 +9,7 @@ import numpy as np
 
 from eqdisc.errors import FitError
 from eqdisc.estimate.problem import Estimate
+from eqdisc.fields.field import Field
 from eqdisc.search.score import Alternative, Candidate
 from eqdisc.train.task import Task
 
@@ -24,6 +25,8 @@ class State:
         power: The exponent p of the Hausdorff loss that was minimised last.
         converged: False if the last optimiser ran out of steps while it still gained.
         again: Set by a stage that wants another step.
+        fields: Other networks, by name: the `best` so far, a `twin` trained apart, and a `fold` that stands for the
+            network as it would be without the held-out stretches, once it has seen them.
         memo: What a stage carries over: numbers, arrays, or objects with a `state_dict`.
         stage, repeats: The place of the next stage in the recipe, and how many steps that has taken.
     """
@@ -34,6 +37,7 @@ class State:
     power: float = 2.0
     converged: bool = True
     again: bool = False
+    fields: Mapping[str, Field] = field(default_factory=dict)
     memo: Mapping[str, Any] = field(default_factory=dict)
     stage: int = 0
     repeats: int = 0
@@ -54,16 +58,28 @@ class State:
     def holding(self, best: Candidate) -> "State":
         return replace(self, candidates=(best,))
 
+    def with_field(self, field: Field) -> "State":
+        return replace(self, network=self.estimate._replace(field=field))
+
+    def keeping(self, **fields: Field) -> "State":
+        return replace(self, fields={**self.fields, **fields})
+
     def noting(self, **memo: Any) -> "State":
         return replace(self, memo={**self.memo, **memo})
 
 
 class Stage(NamedTuple):
-    """`run` takes one step. `steps` is how many it usually takes, for the progress bar."""
+    """`run` takes one step.
+
+    Attributes:
+        steps: How many it usually takes, for the progress bar.
+        closing: Whether a result needs it, even if training is stopped before.
+    """
 
     name: str
     run: Callable[[Task, State], State]
     steps: int = 1
+    closing: bool = False
 
 
 class Recipe(ABC):
@@ -78,6 +94,15 @@ def advanced(task: Task, stages: Sequence[Stage], state: State) -> State:
         task = task.under(state.estimate.problem.rules) if state.has_begun else task
         after = stages[state.stage].run(task, replace(state, again=False))
     return replace(after, stage=state.stage + (not after.again), repeats=(state.repeats + 1) * after.again)
+
+
+def closed(task: Task, stages: Sequence[Stage], state: State) -> State:
+    """The best so far, made ready for a result."""
+    while not state.has_begun:
+        state = advanced(task, stages, state)
+    for place in range(state.stage, len(stages)):
+        state = advanced(task, stages, replace(state, stage=place)) if stages[place].closing else state
+    return state
 
 
 def share_done(stages: Sequence[Stage], state: State) -> float:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +15,20 @@ from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.estimate.problem import Problem
+from eqdisc.estimate.windows import SHORT, even_cuts
 from eqdisc.fields.base import Model
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library
 from eqdisc.fields.signature import Region
 from eqdisc.measurement import first_guess
 from eqdisc.measurement.first_guess import FirstGuess
+from eqdisc.measurement.noise import Noise
 from eqdisc.options import check_among, check_number
 from eqdisc.solve.collocation import Collocation
 
 _REGION_POINTS = 1500
 _EXCERPT, _STRETCH = 2000, 250  # samples
+_HELD_OUT = 14  # one stretch in this many
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,20 @@ class Stated:
         for name, value in vars(self).items():
             if value is not None:
                 check_number(name, value, 0)
+
+
+@dataclass
+class Hardware:
+    """Where the gradient stages run.
+
+    Attributes:
+        double: Whether they are in double precision; by default where single would not resolve the noise.
+        module: The user's own torch module, which they train in place.
+    """
+
+    device: str = "cpu"
+    double: bool | None = None
+    module: Any = None
 
 
 class Task:
@@ -59,6 +77,7 @@ class Task:
         weighted: bool,
         stated: Stated,
         samples: Samples | None = None,
+        hardware: Hardware | None = None,
     ):
         self.model, self.seed, self.weighted, self.stated = model, seed, weighted, stated
         self.signature, self.given = model.signature(data), data
@@ -75,7 +94,8 @@ class Task:
         self.known_starts = self._known_starts()
         opens = self.samples.t == np.array([t[0] for t in data.t])[self.samples.run]
         self.pinned = np.where(opens[:, None], self.known_starts[self.samples.run], np.nan)
-        self.device = "cpu"  # of the gradient stages
+        self.hardware = hardware or Hardware()
+        self.made: dict[tuple[Any, ...], Any] = {}  # what stages work out from the task alone, and only once
         self._libraries: dict[str, Library | None] = {}
         self._variants = {self.samples.inputs.rules: self}
 
@@ -192,6 +212,39 @@ class Task:
         if not np.array_equal(part.measured, samples.measured):
             return self
         return Task(self.data, self.model, seed=self.seed, weighted=self.weighted, stated=self.stated, samples=part)
+
+    @cached_property
+    def pace(self) -> float:
+        """How far the fastest state usually moves from one sample to the next, in units of its spread."""
+        region = self.region(self.smoothed)
+        paces = region.rates / (region.points[:, : self.signature.dim].std(axis=0) + 1e-300)
+        return float(np.fmax.reduce(paces, initial=1e-300) * self.samples.step)
+
+    @cached_property
+    def held_out(self) -> Array:
+        """Whether each sample is kept from a network's gradient steps, (samples,): whole runs, if those are short."""
+        length = min(int(np.clip(2 / self.pace, SHORT, 256)), max(len(self.samples) // _HELD_OUT, 4))
+        stretch = np.cumsum(even_cuts(self.samples, length)) - 1
+        # A stretch at the end of a long run may be all there is of its region.
+        ends = np.isin(np.arange(stretch[-1] + 1), stretch[self.samples.first | np.roll(self.samples.first, -1)])
+        order = np.argsort(np.random.default_rng(self.seed).random(len(ends)) + ends * (ends.mean() < 0.7))
+        return np.isin(stretch, order[: -(-len(ends) // _HELD_OUT) * (len(ends) > 1)])
+
+    @property
+    def stretches(self) -> Samples:
+        """The samples, with a new trajectory wherever a held-out stretch begins or ends."""
+        return replace(self.samples, first=self.samples.first | np.diff(self.held_out, prepend=False))
+
+    def part(self, keep: Array, scale: Array, slack: float, cuts: Array | None = None) -> tuple[Problem, Array]:
+        """The first problem on the samples to `keep`, and its nodes. Each stretch of them, or cut, starts free."""
+        problem, x = self.problem(self.smoothed, self.mesh(0), scale, slack)
+        begins = np.diff(keep, prepend=False)
+        mesh = Mesh.even(
+            self.samples.take(keep, begins if cuts is None else begins | cuts), int(self.transition.divisible)
+        )
+        noise = Noise(problem.noise.variance[keep], problem.noise.excess[keep], problem.noise.memory)
+        x = np.stack([np.interp(mesh.position, np.arange(keep.sum()), column) for column in x[keep].T], axis=1)
+        return replace(problem, mesh=mesh, noise=noise, pinned=problem.pinned[keep]), x
 
     def mesh(self, pieces: int = 1) -> Mesh:
         return Mesh.even(self.samples, pieces * self.transition.divisible)

@@ -210,7 +210,7 @@ def test_a_formula_is_never_run_as_code(command):
         ("fit run.csv seed=0,1", ["seed=0,1", "-m"]),
         ("fit run.csv lipschitz=-1", ["lipschitz", "at least 0"]),
         ("fit run.csv trainer.accelerator=abacus", ["abacus"]),
-        ("fit run.csv +trainer.max_steps=1", ["stopped before its end"]),
+        ("fit run.csv +trainer.precision=bf16-mixed", ["precision", "32 or 64"]),
         ("fit run.csv --out run.csv/a", ["run.csv"]),
         ("fit run.csv ./run.csv", ["run.csv", "twice"]),
         ("fit run.csv model._target_=eqdisc.Sindi", ["model._target_", "Sindi"]),

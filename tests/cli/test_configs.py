@@ -26,14 +26,16 @@ def test_every_public_name_can_be_imported():
     assert all(getattr(eqdisc, name).__name__.endswith(name) for name in dir(eqdisc))
 
 
-@pytest.mark.parametrize(("group", "name"), [(g, name) for g in ("model", "training") for name in app.choices(g)])
+@pytest.mark.parametrize(
+    ("group", "name"), [(g, name) for g in ("model", "training") for name in app.choices(g) if name != "module"]
+)
 def test_a_config_has_the_options_and_defaults_of_its_class(group, name):
     config = yaml.safe_load((app.CONF / group / f"{name}.yaml").read_text())
     kind, required = get_class(config.pop("_target_")), {"equations": {"x": "-x"}} if name == "formula" else {}
 
     built = build.method(settings(f"{group}={name}", *["+model.equations.x=-x"] * bool(required)))[group]
 
-    assert list(config) == [option.name for option in fields(kind)]
+    assert set(settings(f"{group}={name}")[group]) - {"_target_"} == {option.name for option in fields(kind)}
     assert built == kind(**required)
 
 

@@ -19,7 +19,7 @@ import torch
 from lightning import Callback
 
 import eqdisc
-from eqdisc.train import module
+from eqdisc.train import trainer
 
 SPARSE = {"model": eqdisc.Sindy(degree=2, functions=[])}
 FINISHED = {"result.json", "report.html", "weights.npz"}
@@ -27,7 +27,7 @@ FINISHED = {"result.json", "report.html", "weights.npz"}
 
 @pytest.fixture(autouse=True)
 def checkpoint_every_step(monkeypatch):
-    monkeypatch.setattr(module, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
 
 
 class Steps(Callback):
@@ -144,14 +144,15 @@ def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(decay, tmp_pat
 # The command, in a process that suffers `fault` before its third step.
 FAULTY = """
 import os, resource, signal
+import eqdisc
 from eqdisc.cli import main
-from eqdisc.train import module
+from eqdisc.train import trainer
 
 def fault(self, batch, index):
     if index == 2:
         {fault}
 
-module.CHECKPOINT_SECONDS, module.Fitter.on_train_batch_start = 0, fault
+trainer.CHECKPOINT_SECONDS, eqdisc.FieldModule.on_train_batch_start = 0, fault
 main()
 """
 

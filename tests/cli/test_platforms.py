@@ -53,7 +53,7 @@ def test_a_fitted_power_of_a_negative_state_is_zero_with_finite_gradients():
 
     assert rates.ravel().tolist() == pytest.approx([0, 0, 4**0.7 + 2])
     assert x.grad.ravel().tolist() == pytest.approx([0, 0, 0.7 * 4**-0.3 + 0.25])
-    assert field.weights.grad.item() == pytest.approx(4**0.7 * np.log(4))
+    assert next(field.parameters()).grad.item() == pytest.approx(4**0.7 * np.log(4))
 
 
 def test_a_deeply_nested_formula_is_fitted(decay):

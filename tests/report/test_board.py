@@ -15,7 +15,15 @@ def test_the_curves_run_through_training_and_end_at_the_result(decay, tmp_path, 
 
     events = EventAccumulator(str(tmp_path)).Reload()
     curves = {tag: [entry.value for entry in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
-    others = {"train/loss", "train/hausdorff", "error/held_out", "error/field", "error/fresh_starts"}
+    others = {
+        "budget/trainable",
+        "budget/floor",
+        "train/loss",
+        "train/hausdorff",
+        "error/held_out",
+        "error/field",
+        "error/fresh_starts",
+    }
     assert set(curves) == {f"budget/{name}" for name in BUDGET} | others
     assert min(map(len, curves.values())) >= 3
     for name in BUDGET:

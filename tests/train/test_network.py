@@ -138,9 +138,3 @@ def test_a_trained_network_is_certified_at_every_point_of_the_square():
     field = eqdisc.fit(data, eqdisc.ReluMLP()).field
     certificate = eqdisc.certify(data, field, noise_bound=1e-3 + 1e-9, lipschitz=1, curvature=1)
     assert certificate.bounds(grid(2, 30, half_width=2))[1].max() < 0.15
-
-
-def test_a_wide_remainder_beside_a_hidden_state_is_refused(swings):
-    model = eqdisc.Formula({"x": "v", "v": "-x"}, remainder=eqdisc.ReluMLP(width=1000))
-    with pytest.raises(eqdisc.InputError, match="training=adam"):
-        eqdisc.fit(swings, model)

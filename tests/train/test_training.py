@@ -10,7 +10,7 @@ from lightning import Callback
 import eqdisc
 from eqdisc.data.starts import grid
 from eqdisc.solve.systems import observe
-from eqdisc.train import module
+from eqdisc.train import trainer
 
 SPIRAL, MATRIX = {"x": "y - 0.2*x", "y": "-x"}, np.array([[-0.2, 1], [-1, 0]])
 STARTS = grid(2, 2, half_width=2)
@@ -63,7 +63,7 @@ class Steps(Callback):
     ids=["network", "remainder", "adam"],
 )
 def test_an_interrupted_run_resumes_to_the_same_result(spirals, tmp_path, monkeypatch, name, training):
-    monkeypatch.setattr(module, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
     whole, rest = Steps(), Steps()
     expected = eqdisc.fit(spirals, MODELS[name], training=training, callbacks=[whole])
     with pytest.raises(KeyboardInterrupt):

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from eqdisc.fields.network import NetworkField
-from eqdisc.train.network.weak_form import WINDOWS, Moments
+from eqdisc.train.weak_form import WINDOWS, Moments
 
 _STEPS, _HISTORY = 30, 10
 _CPU_CHUNK, _DEVICE_CHUNK = 1 << 18, 1 << 26  # points times units at once

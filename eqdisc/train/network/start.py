@@ -1,4 +1,4 @@
-"""Where a network begins: zero so far, on a share of the data."""
+"""Where a network begins: untrained, on a share of the data."""
 
 from dataclasses import replace
 
@@ -8,9 +8,8 @@ from eqdisc import thresholds
 from eqdisc.data.mesh import Mesh
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.problem import Estimate, Problem
-from eqdisc.measurement.noise import Noise
 from eqdisc.models.formula import Formula
-from eqdisc.models.network import ReluMLP
+from eqdisc.models.network import NeuralModel
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
@@ -18,10 +17,10 @@ _FIRST_SAMPLES = 5000
 _STRETCH = 100  # samples
 
 
-def network_of(task: Task) -> ReluMLP | None:
+def network_of(task: Task) -> NeuralModel | None:
     """The network that is to be trained: the model itself, or a formula's remainder."""
     model = task.model.remainder if isinstance(task.model, Formula) else task.model
-    return model if isinstance(model, ReluMLP) else None
+    return model if isinstance(model, NeuralModel) else None
 
 
 def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
@@ -29,18 +28,14 @@ def sample(task: Task, size: int, scale: Array) -> tuple[Problem, Array]:
     samples, guess = task.samples, task.smoothed
     if size >= len(samples):
         return task.problem(guess, Mesh.even(samples), scale, thresholds.MIDDLE)
-    problem, x = task.problem(guess, task.mesh(0), scale, thresholds.MIDDLE)
     stretch = np.cumsum(samples.place % _STRETCH == 0) - 1
     order = np.random.default_rng(task.seed).permutation(stretch[-1] + 1)
     keep = np.isin(stretch, order[: np.searchsorted(np.cumsum(np.bincount(stretch)[order]), size) + 1])
-    mesh = Mesh.even(samples.take(keep, np.diff(keep, prepend=False)))
-    noise = Noise(problem.noise.variance[keep], problem.noise.excess[keep], problem.noise.memory)
-    x = np.stack([np.interp(mesh.position, np.arange(keep.sum()), column) for column in x[keep].T], axis=1)
-    return replace(problem, mesh=mesh, noise=noise, pinned=problem.pinned[keep]), x
+    return task.part(keep, scale, thresholds.MIDDLE)
 
 
-def untrained(task: Task, state: State, *, model: ReluMLP, size: int | None = None) -> State:
-    """A network that is zero so far, on about `size` samples. Beside a formula that was fitted, it is on all."""
+def untrained(task: Task, state: State, *, model: NeuralModel, size: int | None = None) -> State:
+    """The untrained network, on about `size` samples. Beside a formula that was fitted, it is on all."""
     region, rng = task.region(task.smoothed), np.random.default_rng(task.seed)
     if not state.candidates:
         field, typical = next(model.starts(region, rng))
@@ -58,3 +53,12 @@ def untrained(task: Task, state: State, *, model: ReluMLP, size: int | None = No
 def enough(task: Task, wanted: float) -> int:
     """`wanted` samples, or all of them if that is not many more."""
     return len(task.samples) if 1.6 * wanted >= len(task.samples) else int(wanted)
+
+
+def on_samples(task: Task, state: State, size: int) -> State:
+    """The state on about `size` samples, if that is more."""
+    old, field, _ = state.estimate
+    if size <= len(old.samples):
+        return state
+    problem, x = sample(task.under(old.rules), size, old.scale)
+    return replace(state, network=Estimate(replace(problem, slack=old.slack), field, x))

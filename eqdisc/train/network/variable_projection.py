@@ -14,10 +14,10 @@ from eqdisc.estimate.descent import Damping, Descent, descend
 from eqdisc.estimate.normal_equations import adapted_precision, overfitting, root, solve
 from eqdisc.fields.activations import ACTIVATIONS
 from eqdisc.fields.network import NetworkField
-from eqdisc.train.network.weak_form import Moments
+from eqdisc.train.weak_form import Moments
 
 MOST_HIDDEN_WEIGHTS = 6000  # for which the normal equations are formed
-_PATIENCE = 3
+PATIENCE = 3
 _MARQUARDT = Damping(least=1e-9, most=1e9, rise=5, fall=4)
 
 
@@ -82,7 +82,7 @@ class Regression:
 
     @property
     def is_final(self) -> bool:
-        return self._slow == _PATIENCE
+        return self._slow == PATIENCE
 
     def trial(self, damping: float) -> "Regression | None":
         """After one Levenberg-Marquardt step, and with the precisions and variances that then suit."""

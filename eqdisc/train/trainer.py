@@ -1,7 +1,6 @@
-"""The one Lightning module, through which every fit runs."""
+"""The `Trainer` that `fit` sets up, and the checkpoint that lets an interrupted fit resume."""
 
 import io
-import itertools
 import logging
 import time
 import warnings
@@ -12,19 +11,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.accelerators import MPSAccelerator
+from lightning import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning_utilities import apply_to_collection
-from torch.optim import Optimizer
 
-from eqdisc.errors import FitError, InputError
+from eqdisc.errors import InputError
 from eqdisc.folders import CHECKPOINT, is_one_process, write_whole
-from eqdisc.train import checkpoint
-from eqdisc.train.state import Recipe, State, advanced, share_done
-from eqdisc.train.task import Task
 
 CHECKPOINT_SECONDS = 1.0
 _DEFAULTS: dict[str, Any] = {
@@ -37,57 +32,9 @@ _DEFAULTS: dict[str, Any] = {
     "enable_progress_bar": False,
     "enable_model_summary": False,
     "use_distributed_sampler": False,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 1,
 }
-
-
-class Stepper(Optimizer):
-    """Counts the steps of a recipe for Lightning. Each stage has its own way to move the weights."""
-
-    def step(self, closure: Any = None) -> Any:
-        return closure and closure()
-
-
-class Fitter(LightningModule):
-    """Steps through the stages of a recipe until they are done, and keeps a recent `checkpoint`."""
-
-    def __init__(self, task: Task, recipe: Recipe, checkpoint: Path | None = None):
-        super().__init__()
-        self.task, self.stages, self.state, self.steps = task, recipe.stages(task), State(), 0
-        self.checkpoint, self.automatic_optimization = checkpoint, False
-        self.anchor = torch.nn.Parameter(torch.zeros(1))
-        self._due = time.monotonic() + CHECKPOINT_SECONDS
-
-    @property
-    def share(self) -> float:
-        return share_done(self.stages, self.state)
-
-    @property
-    def stage(self) -> str:
-        return self.stages[min(self.state.stage, len(self.stages) - 1)].name
-
-    def configure_optimizers(self) -> Optimizer:
-        return Stepper(self.parameters(), {})
-
-    def training_step(self, batch: int) -> None:
-        if self.share < 1:
-            self.task.device = str(self.device)
-            self.state, self.steps = advanced(self.task, self.stages, self.state), self.steps + 1
-            optimizer: Any = self.optimizers()
-            optimizer.step()
-        self.trainer.should_stop = self.share >= 1
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "state": checkpoint.pack(self.state)}
-
-    def set_extra_state(self, saved: dict[str, Any]) -> None:
-        with np.errstate(all="ignore"):
-            self.steps, self.state = saved["steps"], checkpoint.unpack(self.task, saved["state"])
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        # Lightning's ModelCheckpoint ignores its time interval under manual optimisation.
-        if self.checkpoint and self.trainer.strategy.broadcast(time.monotonic() >= self._due):
-            self.trainer.save_checkpoint(self.checkpoint, weights_only=False)
-            self._due = time.monotonic() + CHECKPOINT_SECONDS
 
 
 class Checkpoints(TorchCheckpointIO):
@@ -101,10 +48,13 @@ class Checkpoints(TorchCheckpointIO):
         self.path, self.identity = folder / CHECKPOINT, dict(identity)
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if Path(path).absolute() != self.path.absolute():  # one that the user's own callback asks for
+            return super().save_checkpoint(checkpoint, path, storage_options)
         buffer = io.BytesIO()
         checkpoint = apply_to_collection(checkpoint, np.generic, np.generic.item)  # NumPy's numbers would not load
         torch.save({**checkpoint, "identity": self.identity}, buffer)
         write_whole(self.path.parent, {CHECKPOINT: buffer.getvalue()})
+        return None
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         try:
@@ -120,15 +70,26 @@ class Checkpoints(TorchCheckpointIO):
         return checkpoint
 
 
+class _EverySecond(Callback):
+    def __init__(self, path: Path):
+        self.path, self._due = path, time.monotonic() + CHECKPOINT_SECONDS
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        # Lightning's ModelCheckpoint ignores its time interval under manual optimisation.
+        if trainer.strategy.broadcast(time.monotonic() >= self._due):
+            trainer.save_checkpoint(self.path.absolute(), weights_only=False)
+            self._due = time.monotonic() + CHECKPOINT_SECONDS
+
+
 def train(
-    task: Task,
-    recipe: Recipe,
+    module: LightningModule,
+    data: LightningDataModule,
     *,
     checkpoints: Checkpoints | None,
     callbacks: Sequence[Callback],
     options: Mapping[str, Any],
-) -> Fitter:
-    """Take a `recipe` to its end, from its checkpoint if there is one.
+) -> None:
+    """Train the `module`, from its checkpoint if there is one.
 
     Args:
         options: For Lightning's `Trainer`, such as `accelerator`, `devices` and `strategy`.
@@ -137,9 +98,8 @@ def train(
         trainer = _trainer(checkpoints, callbacks, options)
         path = checkpoints.path.absolute() if checkpoints else None
         resume = path if path and path.exists() else None
-        fitter = Fitter(task, recipe, path)
         try:
-            trainer.fit(fitter, train_dataloaders=itertools.count(), ckpt_path=resume)
+            trainer.fit(module, data, ckpt_path=resume)
         # Lightning leaves with status 0 on SIGTERM, and turns Ctrl-C into an exit.
         except SIGTERMException:
             raise SystemExit(143) from None
@@ -147,14 +107,14 @@ def train(
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-    if fitter.share < 1:
-        raise FitError("Training was stopped before its end, so there is no result. Lift the trainer's limit.")
-    return fitter
 
 
 def _trainer(checkpoints: Checkpoints | None, callbacks: Sequence[Callback], options: Mapping[str, Any]) -> Trainer:
     settings = {**_DEFAULTS, **options}
-    plugins = list(settings.pop("plugins", ()))
+    plugins, callbacks = list(settings.pop("plugins", ())), [*callbacks, *(settings.pop("callbacks", None) or ())]
+    settings["enable_checkpointing"] |= any(isinstance(callback, Checkpoint) for callback in callbacks)
+    if not any(getattr(callback, "monitor", None) for callback in callbacks):
+        settings.setdefault("limit_val_batches", 0)
     if is_one_process(settings):
         # Inside a Slurm allocation, Lightning would otherwise take one fit for a part of a distributed one.
         plugins.append(LightningEnvironment())
@@ -164,12 +124,11 @@ def _trainer(checkpoints: Checkpoints | None, callbacks: Sequence[Callback], opt
     settings.setdefault("default_root_dir", (checkpoints.path.parent if checkpoints else Path("outputs")) / "lightning")
     if checkpoints:
         plugins.append(checkpoints)
+        callbacks.append(_EverySecond(checkpoints.path))
     try:
         trainer = Trainer(callbacks=list(callbacks), plugins=plugins, **settings)
     except Exception as error:  # Lightning refuses options with errors of many types
         raise InputError(f"The trainer options {dict(options)} cannot be used: {str(error).splitlines()[0]}") from error
-    if isinstance(trainer.accelerator, MPSAccelerator):
-        raise InputError("An Apple GPU has no double precision, which training needs. Use accelerator='cpu'.")
     return trainer
 
 

@@ -20,7 +20,7 @@ class ClassPenalty:
 
     def __init__(self, field: NetworkField, stated: Stated):
         frame, self.stated = field.frame, stated
-        # ChunkedFit and clipped, so that faces and corners, where slopes are least known, get their share.
+        # Stretched and clipped, so that faces and corners, where slopes are least known, get their share.
         unit = np.clip(sobol(len(frame.columns), _POINTS, half_width=0.65, centre=0.5), 0, 1)
         self.z = np.zeros((_POINTS + 1, field.signature.width))
         self.z[:, frame.columns] = np.vstack([frame.box[0] + unit * np.ptp(frame.box, axis=0), frame.centre])

@@ -1,0 +1,2 @@
+# @package training
+adjoint: false
