@@ -188,7 +188,9 @@ class FieldModule(LightningModule):
             usual = self.stages[self.state.stage].steps
             with _BLAS.limit(limits=1):
                 self.state, self.steps = advanced(self.task, self.stages, self.state), self.steps + 1
-                self._hold(self.state.estimate.field)
+                if (field := self.state.estimate.field.on(self.hardware.device)) is not self.state.estimate.field:
+                    self.state = self.state.with_field(field)
+                self._hold(field)
                 optimizer: Any = self.optimizers()
                 optimizer.step()
                 if self.loggers and self.state.repeats % -(-usual // _MEASUREMENTS) == 0:

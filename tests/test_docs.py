@@ -17,6 +17,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:::lightning.*")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_examples_of_a_page_run(page, command, monkeypatch):
     text, script = page.read_text("utf-8"), ModuleType("__main__")

@@ -73,7 +73,9 @@ def assemble(
             *(f for f in findings if f.kind not in ("fit", "unconverged")),
         )
         verdict = "ambiguous" if verdict == "supported" else verdict
-    return replace(result, verdict=verdict, findings=findings, certificate=certified(result, region))
+    return replace(
+        result, source=source.on("cpu"), verdict=verdict, findings=findings, certificate=certified(result, region)
+    )
 
 
 def _covariance(fit: Fit) -> tuple[Array, float]:

@@ -9,6 +9,7 @@ from eqdisc.data.starts import sobol
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.fields.field import Field
+from eqdisc.fields.torch_field import TorchField
 from eqdisc.fitted.constants import standard_errors
 from eqdisc.fitted.model import FittedModel
 from eqdisc.options import check_whole
@@ -35,6 +36,8 @@ def next_starts(result: FittedModel, count: int, region: Any) -> Array:
     starts = np.unique(box.mean(axis=1) + np.diff(box).T / 2 * np.clip(1.2 * unit, -1, 1), axis=0)
     if count > len(starts):
         raise InputError(f"The region holds only {len(starts)} distinct candidates. Ask for fewer starts.")
+    if isinstance(result.source, TorchField) and not result.source.has_sensitivities:
+        raise InputError("torch.func cannot differentiate this module by its weights, so no starts can be suggested.")
     trials = _Trials(result, box)
     wanted = trials.weight(box.mean(axis=1) + np.diff(box).T / 2 * unit)
     offered, known = trials.information(trials.placed(starts)), trials.known()

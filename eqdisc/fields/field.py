@@ -1,7 +1,7 @@
 """The interface of every vector field. Only `tensor_rates` must be written; built-in fields also compile the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -76,11 +76,8 @@ class Field(ABC):
         """The velocities (n, dim), and their derivatives by the states (n, dim, dim)."""
         import torch
 
-        with torch.inference_mode(False), torch.enable_grad():
-            points = torch.tensor(z, requires_grad=True)
-            rates = self.tensor_rates(points, torch.tensor(self.parameters)) + 0 * points[:, :1]
-            rows = [torch.autograd.grad(column.sum(), points, retain_graph=True)[0] for column in rates.unbind(1)]
-        return rates.detach().numpy(), torch.stack(rows, dim=1)[..., : self.signature.dim].contiguous().numpy()
+        with torch.inference_mode(False):
+            return differentiated(lambda z: self.tensor_rates(z, torch.tensor(self.parameters)), torch.tensor(z))
 
     def sensitivity(self, z: Array, transfer: Array) -> Array:
         """Σ_s transfer[i, s] @ ∂f/∂parameters(z[i, s]), as (n, rows, parameters).
@@ -127,6 +124,10 @@ class Field(ABC):
         """The field with each jump spread over a `share` of its argument's range at the points `z`."""
         return self
 
+    def on(self, device: str) -> Self:
+        """The field that works out its NumPy results on a torch `device`, for a kind that can."""
+        return self
+
     def equations(self, run: int | None = None) -> dict[str, Expr]:
         """Each state's rate as a formula; empty if there is none. Constants by run stay names without a `run`."""
         return {}
@@ -157,3 +158,14 @@ class Field(ABC):
     @classmethod
     def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
         return cls(signature, parameters)
+
+
+def differentiated(rates_at: Callable[["Tensor"], "Tensor"], z: "Tensor") -> tuple[Array, Array]:
+    """The velocities (n, dim) at the points `z`, and their derivatives by the states (n, dim, dim), by autograd."""
+    import torch
+
+    with torch.enable_grad():
+        points = z.detach().requires_grad_()
+        rates = rates_at(points) + 0 * points[:, :1]
+        rows = [torch.autograd.grad(column.sum(), points, retain_graph=True)[0] for column in rates.unbind(1)]
+    return rates.detach().cpu().numpy(), torch.stack(rows, dim=1)[..., : len(rows)].contiguous().cpu().numpy()

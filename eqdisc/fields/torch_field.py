@@ -11,7 +11,7 @@ from eqdisc import thresholds
 from eqdisc.data.samples import TIME
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
-from eqdisc.fields.field import Field
+from eqdisc.fields.field import differentiated
 from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import SymbolicField
@@ -55,6 +55,7 @@ class TorchField(NeuralField):
 
     kind = "module"
     decay = 0.0
+    device = "cpu"
 
     def __init__(self, known: SymbolicField, module: "nn.Module", clock: Clock, gain: Array):
         import torch
@@ -68,6 +69,13 @@ class TorchField(NeuralField):
     def with_parameters(self, parameters: Array) -> Self:
         other = super().with_parameters(parameters)
         vars(other).pop("filled", None)
+        return other
+
+    def on(self, device: str) -> Self:
+        if device == self.device:
+            return self
+        other = self.with_parameters(self.parameters)
+        other.device = device
         return other
 
     def called(self, module: Callable[..., "Tensor"], z: "Tensor") -> "Tensor":
@@ -95,14 +103,19 @@ class TorchField(NeuralField):
         """The module with the field's weights."""
         module = deepcopy(self.module)
         fill(module, self.parameters)
-        return module.requires_grad_(False)
+        return module.requires_grad_(False).to(self.device)
 
     def rates(self, z: Array) -> Array:
         import torch
 
         with torch.inference_mode(False), torch.enable_grad():  # a Hamiltonian network differentiates itself
-            parts = map(partial(self.rates_by, self.filled), torch.tensor(z).split(_BATCH))
-            return np.concatenate([part.detach().numpy() for part in parts]) if len(z) else z[:, : self.signature.dim]
+            parts = map(partial(self.rates_by, self.filled), self._batches(z))
+            return torch.cat([part.detach() for part in parts]).cpu().numpy() if len(z) else z[:, : self.signature.dim]
+
+    def _batches(self, z: Array) -> tuple["Tensor", ...]:
+        import torch
+
+        return torch.tensor(z, device=self.device).split(_BATCH if self.device == "cpu" else 32 * _BATCH)
 
     def jacobian(self, z: Array) -> tuple[Array, Array]:
         """By differences, since a module may detach its argument."""
@@ -184,7 +197,14 @@ class DeepField(TorchField):
     kind = "deep"
     decay = thresholds.DEEP_PRECISION
     module: Any
-    jacobian = Field.jacobian
+
+    def jacobian(self, z: Array) -> tuple[Array, Array]:
+        import torch
+
+        with torch.inference_mode(False):
+            parts = [differentiated(partial(self.rates_by, self.filled), part) for part in self._batches(z)]
+        rates, slopes = map(np.concatenate, zip(*parts, strict=True))
+        return rates, slopes
 
     def reads(self, name: str) -> bool:
         return name != self.signature.time or self.module.timed or self.known.reads(name)

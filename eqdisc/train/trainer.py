@@ -1,5 +1,7 @@
 """The `Trainer` that `fit` sets up, and the checkpoint that lets an interrupted fit resume."""
 
+import atexit
+import gc
 import io
 import logging
 import time
@@ -81,6 +83,19 @@ class _EverySecond(Callback):
             self._due = time.monotonic() + CHECKPOINT_SECONDS
 
 
+class _LeaveGroup(Callback):
+    """Lightning leaves a group of CPU processes open, whose threads can abort Python as it exits."""
+
+    def setup(self, *_: Any, **__: Any) -> None:
+        atexit.register(self._leave)
+
+    @staticmethod
+    def _leave() -> None:
+        gc.collect()  # the trainer's circles of references hold the group
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+
+
 def train(
     module: LightningModule,
     data: LightningDataModule,
@@ -122,6 +137,8 @@ def _trainer(checkpoints: Checkpoints | None, callbacks: Sequence[Callback], opt
         plugins.append(SLURMEnvironment(auto_requeue=False))
     # Inside Slurm, Lightning resumes from any hpc_ckpt_*.ckpt in its root folder, whoever wrote it.
     settings.setdefault("default_root_dir", (checkpoints.path.parent if checkpoints else Path("outputs")) / "lightning")
+    if not is_one_process(settings):
+        callbacks.append(_LeaveGroup())
     if checkpoints:
         plugins.append(checkpoints)
         callbacks.append(_EverySecond(checkpoints.path))

@@ -54,7 +54,7 @@ class Stopwatch(Callback):
         self.note(lambda x: field.rates(field.signature.points(x)))
 
     def on_train_batch_end(self, _: Any, module: Any, *__: Any) -> None:
-        self.note_field(module.run.snapshot().field)
+        self.note_field(module.state.estimate.field)
 
 
 def followed(fields: Iterator[Rates], error: Callable[[Rates], float]) -> tuple[float, Curve]:

@@ -19,7 +19,7 @@ from eqdisc.train.validation import validation_of
 from eqdisc.train.weak_form import weak_form
 
 _FIRST, _FULL, _CHUNK = 500, 3500, 50  # steps on the weak form: a first try, the whole, and in one step of the stage
-_FEWEST, _MOST, _PATIENCE = 4, 120, 20  # steps through rollouts
+_FEWEST, _MOST, _PATIENCE = 6, 120, 20  # steps through rollouts
 _RATE = 3e-4
 _LATER = 1.1  # the held-out error is noisy, so a later network is preferred unless it is this much worse
 _GAIN = 0.99
@@ -98,7 +98,12 @@ def descend_rollouts(task: Task, state: State) -> State:
     if not state.repeats:
         error = validation_of(task, state).of(field)
         state = state.noting(rolled=_FULL // 4 if untrained else _FEWEST if error.is_noise else _MOST)
-    rate = 0.01 if untrained else _RATE / (1 if isinstance(field, TorchField) else 10)
+    # Gauss-Newton leaves large weights that nearly cancel, and that a step of the usual size would upset.
+    rate = (
+        0.01
+        if untrained
+        else _RATE / (1 if isinstance(field, TorchField) else 30 * np.abs(field.parameters).max() + 10)
+    )
     plan = Plan(
         rolled=(total := state.memo["rolled"]),
         optimizer=partial(Soap, lr=rate),

@@ -24,6 +24,7 @@ from eqdisc.train.task import Task
 from eqdisc.train.weak_form import weak_form
 
 _STEPS = 10
+_SAMPLES_IF_LARGE = 30_000  # enough for the noise, and for the rollouts that follow
 _POLISHED = 1e7  # values times weights, beyond which the exponent stays at 2
 _EFFORT_IF_ENOUGH = 1e10  # rounds times one step's multiplications, for a layer that held-out runs found enough
 _EFFORT_BY_AUTOGRAD = 2e9  # multiplications in one step, beyond which gradients reach the noise sooner
@@ -41,9 +42,8 @@ def is_small(task: Task, state: State) -> bool:
 def shoot(task: Task, state: State) -> State:
     """Fit the shooting problem, with more units if they may be needed, and then on more of the data."""
     if not (state.repeats or is_small(task, state)):  # only the nodes and the noise can be fitted
-        return replace(
-            state, network=_with_noise_and_mesh(task, on_samples(task, state, len(task.samples)).estimate).estimate
-        )
+        some = on_samples(task, state, enough(task, _SAMPLES_IF_LARGE)).estimate
+        return replace(state, network=_with_noise_and_mesh(task, some).estimate)
     old, field, _ = state.estimate
     prior = field.prior()
     assert prior is not None

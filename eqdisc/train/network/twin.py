@@ -13,6 +13,7 @@ from eqdisc.fields.network import NetworkField
 from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.torch_field import TorchField
 from eqdisc.train.gradient import GradientDescent, Plan
+from eqdisc.train.network.newton import is_small
 from eqdisc.train.network.shallow import first_variance, generator, may_deepen, smooth, steps_for
 from eqdisc.train.network.start import network_of
 from eqdisc.train.network.variable_projection import Regression
@@ -56,9 +57,9 @@ def _twin(task: Task, state: State, field: NeuralField, steps: int) -> NeuralFie
 def train_twin(task: Task, state: State) -> State:
     field = state.estimate.field
     assert isinstance(field, NeuralField)
-    twin = state.fields.get("twin") or _twin(
-        task, state, field, min(int(_SHARE * state.memo.get("steps", 0)) + 50, _STEPS)
-    )
+    # Gauss-Newton will take a small module far beyond its gradient steps, so its twin needs more of those.
+    steps = 2 * _STEPS if is_small(task, state) else min(int(_SHARE * state.memo.get("steps", 0)) + 50, _STEPS)
+    twin = state.fields.get("twin") or _twin(task, state, field, steps)
     return state.keeping(twin=twin) if twin else state
 
 
