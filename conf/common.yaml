@@ -18,6 +18,10 @@ data:
   states: null
   inputs: null
   between: auto
+  doses: null
+  counts: null
+  lognormal: null
+  window: null
   time: null
   step: null
   run: null

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from eqdisc import options
-from eqdisc.data.trajectories import Array, Trajectories
+from eqdisc.data.trajectories import BY_NAME, BY_VALUE, Array, Trajectories
 from eqdisc.diagnose.assemble import assemble
 from eqdisc.errors import InputError
 from eqdisc.fields import kinds
@@ -62,7 +62,9 @@ class TrajectoryData(LightningDataModule):
         digest = hashlib.sha256(
             repr((data.names, data.input_names, data.labels, data.time_name, data.between)).encode()
         )
-        for array in (*data.t, *data.x, *data.u):
+        digest.update(repr([list(getattr(data, kind)) for kind in (*BY_VALUE, *BY_NAME)]).encode())
+        stated = (array for kind in BY_VALUE for runs in getattr(data, kind).values() for array in runs)
+        for array in (*data.t, *data.x, *data.u, *stated):
             digest.update(repr(array.shape).encode() + array.tobytes())
         return digest.hexdigest()
 

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose import certification
+from eqdisc.errors import InputError
+from eqdisc.expressions.tree import nodes_of
 from eqdisc.fitted import export, storage
-from eqdisc.fitted.constants import constants_table
+from eqdisc.fitted.constants import rows, subject_rows, table
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.simulation import Simulation, simulate
 from eqdisc.report.summary import BySize, Summary
@@ -31,7 +33,12 @@ class Result(FittedModel):
     @cached_property
     def constants(self) -> "pd.DataFrame":
         """One row for each fitted number: equation, name, value, low and high (95%), error, support and run."""
-        return constants_table(self)
+        return table(rows(self))
+
+    @cached_property
+    def subjects(self) -> "pd.DataFrame":
+        """Each run's own value of each constant that varies, with the columns of `constants`."""
+        return table(subject_rows(self))
 
     @property
     def by_size(self) -> BySize:
@@ -43,6 +50,8 @@ class Result(FittedModel):
         """The field as a torch module with forward(t, x)."""
         from eqdisc.fields.module import VectorField
 
+        if nodes_of("at", self.source.equations().values()):
+            raise InputError("A field with a delay is no function of t and x alone. Use simulate() or to_python().")
         return VectorField(self.source, self.lipschitz)
 
     def __repr__(self) -> str:
@@ -64,15 +73,18 @@ class Result(FittedModel):
         inputs: Mapping[str, ArrayLike] | None = None,
         *,
         run: str | None = None,
+        seed: int = 0,
     ) -> Simulation:
-        """Solve the equations from `x0` at t[0].
+        """Solve the equations from `x0` at t[0], before any dose at that time.
 
         Args:
             x0: In the order of `states`, or by name.
             inputs: For each input, its samples at `t` or one number. Between samples it behaves as in the data.
-            run: The label of the run whose constants to use, where they differ by run.
+            run: The label of the run whose constants to use, where they differ by run. Without one,
+                constants that vary take their typical values, and the band is that of a new subject.
+            seed: Of the sample paths.
         """
-        return simulate(self, x0, t, inputs, run)
+        return simulate(self, x0, t, inputs, run, seed)
 
     def certify(self, **assumptions: float) -> Certificate:
         """`eqdisc.certify` on this result and its data, under the fit's stated assumptions or the ones given here."""

@@ -23,6 +23,10 @@ COVER_POINTS = 4000
 LOOSE = 3.0
 MIDDLE = 0.3
 FIRM = 0.02
+# So little that the nodes are a solution over whole runs.
+NO_SLACK = 1e-6
+# A simulation follows the data if it misses by under this share of their variation.
+FOLLOWING = 0.35
 # Weights of readings that shift by less against each other hardly change the choice of terms.
 WEIGHT_SHIFT = 1.3
 
@@ -63,6 +67,10 @@ EXPECTED_WEIGHT_COST = 5.0
 CONVERGING = 0.3
 # Two optima of a formula within this are both reported.
 TIE = 3.0
+# Log-normal noise must be this much likelier than Gaussian noise that grows with the reading.
+LOGNORMAL_COST = 4.0
+# The two differ only where the noise is at least about this share of a reading.
+SKEWED_NOISE = 0.1
 
 # Residuals that are not noise
 

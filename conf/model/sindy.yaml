@@ -10,3 +10,5 @@ signs: null
 conserved: null
 forbidden: null
 size: null
+process_noise: false
+discrete: false

@@ -34,6 +34,10 @@ def describe_reading(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B"}
     group.add_argument("--states", **several, help="columns to model; name=column renames one")
     group.add_argument("--inputs", **several, help="columns that drive the system; name=column renames one")
+    group.add_argument("--doses", **several, help="columns of amounts that are given at once")
+    group.add_argument("--counts", **several, help="states that are Poisson counts")
+    group.add_argument("--lognormal", **several, help="states whose noise is log-normal")
+    group.add_argument("--window", type=_window, metavar="FIRST:LAST", help="the times to keep; either may be empty")
     group.add_argument(
         "--between",
         type=_between,
@@ -47,8 +51,11 @@ def describe_reading(parser: argparse.ArgumentParser) -> None:
 
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """Options of `read`."""
-    plain = {name: getattr(arguments, name) for name in ("between", "run", "ignore", "time_unit")}
-    renamed = {name: _renamed(getattr(arguments, name)) for name in ("states", "inputs")}
+    plain = {
+        name: getattr(arguments, name)
+        for name in ("between", "run", "ignore", "time_unit", "counts", "lognormal", "window")
+    }
+    renamed = {name: _renamed(getattr(arguments, name)) for name in ("states", "inputs", "doses")}
     return layout(arguments) | _given(plain | renamed)
 
 
@@ -64,11 +71,20 @@ def describe_model(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("your own equations, with constants to fit (each may be repeated)")
     group.add_argument("--equation", **each, metavar="STATE=TEXT", help="a right-hand side: 'S=-beta*S*I'")
-    group.add_argument("--start", type=values, action="extend", metavar="STATE=X", help="a known start, or its column")
+    group.add_argument("--measured", type=pair, action="append", metavar="COLUMN=TEXT", help="'total=live + dead'")
+    group.add_argument(
+        "--start", type=_starts, action="extend", metavar="STATE=X", help="a number, a column or a formula"
+    )
+    group.add_argument("--begins", type=number, metavar="T", help="when the starts hold, if before the first sample")
+    group.add_argument("--jump", type=pair, action="append", metavar="STATE=TEXT", help="what a dose adds: 'x=dose/v'")
     group.add_argument("--guess", type=numbers, action="extend", metavar="K=X", help="a constant's starting value")
     group.add_argument("--bound", type=ranges, action="extend", metavar="K=LOW:HIGH", help="either end may be empty")
     group.add_argument("--by-run", type=names, action="extend", metavar="K,L", help="constants that differ by run")
+    group.add_argument("--varies", type=names, action="extend", metavar="K,L", help="log-normal between runs")
     group.add_argument("--remainder", choices=("sindy", "relu_mlp"), help="a model of what the equations leave out")
+    group = parser.add_argument_group("for either")
+    group.add_argument("--process-noise", action="store_true", default=None, help="there is noise in the dynamics")
+    group.add_argument("--discrete", action="store_true", default=None, help="a map: the next row's values, not rates")
 
 
 def model(arguments: argparse.Namespace) -> tuple[list[str], dict[str, Any]]:
@@ -93,14 +109,21 @@ def model(arguments: argparse.Namespace) -> tuple[list[str], dict[str, Any]]:
             "guesses": by_name("--guess", arguments.guess),
             "bounds": by_name("--bound", arguments.bound),
             "by_run": arguments.by_run,
+            "measured": by_name("--measured", arguments.measured),
+            "begins": arguments.begins,
+            "jumps": by_name("--jump", arguments.jump),
+            "varies": arguments.varies,
         }
     )
+    either = _given({"process_noise": arguments.process_noise, "discrete": arguments.discrete})
     if arguments.remainder:
         choices = ["model=formula", f"+model@model.remainder={arguments.remainder}"]
-        return choices, formula | {"remainder": discovery}
+        return choices, formula | either | {"remainder": discovery}
     if formula and discovery:
         raise InputError("The flags for discovery do not apply to your own equations. Add --remainder sindy.")
-    return ["model=formula"] if formula else ["model=sindy"] if discovery else [], formula | discovery
+    return ["model=formula"] if formula else [
+        "model=sindy"
+    ] if discovery or either else [], formula | discovery | either
 
 
 def by_name(flag: str, entries: list[tuple[str, Any]] | None) -> dict[str, Any] | None:
@@ -118,6 +141,15 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _sheet(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
+
+
+def _window(text: str) -> list[float | None]:
+    return list(ranges(f"window={text}")[0][1])
+
+
+def _starts(text: str) -> list[tuple[str, Any]]:
+    """A formula may hold commas of its own."""
+    return [pair(text)] if text.count("=") == 1 and "(" in text else values(text)
 
 
 def _between(text: str) -> str | dict[str, str]:

@@ -44,7 +44,11 @@ def run(arguments: argparse.Namespace) -> None:
     result = load(arguments.folder)
     given = flags.by_name("--set", arguments.set) or {}
     constants = {name: value for name, value in given.items() if not isinstance(value, str)}
-    needed = [name for name in result.source.signature.inputs if result.source.reads(name)]
+    needed = [
+        name
+        for name in result.source.signature.inputs
+        if result.reads(name) and (arguments.inputs or name not in result.data.doses)
+    ]
     columns = {name: given.get(name, name) for name in (*needed, *given) if name not in constants}
     if columns and not arguments.inputs:
         name = next(iter(columns))

@@ -165,7 +165,7 @@ def _repeats(y: Array, first: Array) -> Array:
 def without_input_codes(data: Trajectories, inputs: Sequence[str]) -> Trajectories:
     """The data with each code among the `inputs` made a missing value. Inputs may well jump, so few qualify."""
     columns, changed = {name: data.column(name) for name in (*data.names, *data.input_names)}, False
-    for name in inputs:
+    for name in (name for name in inputs if name not in data.doses):
         u, ends = np.concatenate(columns[name]), np.cumsum([len(t) for t in data.t])[:-1]
         known = np.flatnonzero(~np.isnan(u))
         found = known[codes(u[known], np.isin(known, [0, *ends]), customary_only=True)]

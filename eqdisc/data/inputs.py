@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]  # float64, unless it holds indices or a mask
 
 RULES = ("hold", "linear", "cubic")
+DOSE = "dose"  # in place of a rule: an amount that is given at once, so the input is 0 between samples
 # −2 log of each rule's prior odds, given an input's shape. A smooth input may still have been held by a controller.
 _SHAPES = {
     "constant": {"hold": 0.0},
@@ -46,6 +47,8 @@ def resampled(t: Array, u: Array, rule: str, times: Array) -> Array:
     """One input at other `times`, from its samples that are not NaN. Beyond them it keeps the nearest value."""
     known = ~np.isnan(u)
     t, u = t[known], u[known]
+    if rule == DOSE:
+        return np.where(np.diff(times, prepend=-np.inf) > 0, (times[:, None] == t[u != 0]) @ u[u != 0], 0.0)
     if rule == "hold" or len(t) == 1:
         return u[np.maximum(t.searchsorted(times, "right") - 1, 0)]
     return np.interp(times, t, u) if rule == "linear" else _spline(t, u)(np.clip(times, t[0], t[-1]))
@@ -54,7 +57,8 @@ def resampled(t: Array, u: Array, rule: str, times: Array) -> Array:
 def _spline(t: Array, u: Array) -> Any:
     from scipy.interpolate import CubicSpline  # reading a file seldom needs SciPy
 
-    return CubicSpline(t, u)
+    t, rows = np.unique(t, return_index=True)
+    return CubicSpline(t, u[rows])
 
 
 @dataclass(frozen=True)
@@ -76,12 +80,17 @@ class Inputs:
         slopes, cubic = np.zeros_like(values), np.array([rule == "cubic" for rule in rules], dtype=bool)
         starts = [0] if first is None else np.flatnonzero(first).tolist()
         for start, end in pairwise([*starts, len(t)] if cubic.any() else []):
-            if end - start > 1:
+            if t[end - 1] > t[start]:
                 slopes[start:end, cubic] = _spline(t[start:end], values[start:end, cubic])(t[start:end], 1)
         return cls(values, slopes, tuple(rules))
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, values=self.values[rows], slopes=self.slopes[rows])
+
+    @property
+    def doses(self) -> Array:
+        """Whether each input is a dose, (inputs,)."""
+        return np.array([rule == DOSE for rule in self.rules], dtype=bool)
 
     def polynomials(self, i: Array, h: Array) -> Array:
         """The coefficients (4, intervals, inputs) in the fraction of each interval `i`, lowest degree first.
@@ -92,7 +101,7 @@ class Inputs:
         held, cubic = (np.array([rule == name for rule in self.rules], dtype=bool) for name in ("hold", "cubic"))
         rise = (self.values[i + 1] - self.values[i]) * (h[:, None] > 0) * ~held
         early, late = ((self.slopes[j] * h[:, None] - rise) * cubic for j in (i, i + 1))
-        return np.stack([self.values[i], rise + early, -2 * early - late, early + late])
+        return np.stack([self.values[i], rise + early, -2 * early - late, early + late]) * ~self.doses
 
     def at(self, i: Array, h: Array, fractions: Array) -> Array:
         """The values (intervals, points, inputs) at `fractions` (intervals, points) of the intervals `i`."""

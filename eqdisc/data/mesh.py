@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from eqdisc.data.samples import Samples
+from eqdisc.data.inputs import Inputs
+from eqdisc.data.samples import TIME, Samples
 from eqdisc.data.trajectories import Array
 
 
@@ -59,6 +60,16 @@ class Mesh:
         """The points at the start, middle and end of each step, (nodes - 1, 3, width), without their states."""
         fractions = (self.position[:-1] - self.interval)[:, None] + self.shares[:, None] * [0, 0.5, 1]
         return self.samples.points_between(self.interval, fractions)
+
+    def as_course(self) -> Samples:
+        """The nodes of one run as the samples of a course to simulate."""
+        samples = self.samples
+        z = np.vstack([self.context[:, 0], np.zeros(self.context.shape[2])])
+        z[self.at_samples] = samples.points(np.zeros((len(samples), samples.dim)))
+        t = z[:, TIME].copy()
+        return Samples.course(
+            t, Inputs.of(t, z[:, samples.dim : TIME], samples.inputs.rules), samples.dim, samples.run[0]
+        )
 
     def scatter(self, values: Array, fill: float) -> Array:
         """Values at the samples as values at the nodes."""

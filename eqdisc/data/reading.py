@@ -25,6 +25,10 @@ def read(
     *,
     inputs: Columns | Mapping[str, str] = (),
     between: str | Mapping[str, str] = "auto",
+    doses: Columns | Mapping[str, str] = (),
+    counts: Columns = (),
+    lognormal: Columns = (),
+    window: Sequence[float | None] | None = None,
     states: Columns | Mapping[str, str] | None = None,
     time: str | None = None,
     step: float | None = None,
@@ -44,6 +48,9 @@ def read(
         source: A text, Excel, .npz or .mat file, a pandas DataFrame, or a list of these, each with its own runs.
         inputs: Columns that drive the system, or {new name: column}.
         between: What the inputs do between samples, as for `Trajectories`.
+        doses: Columns of amounts that are given at once, at their row's time. A reading on that row comes after.
+        counts, lognormal: The states that are Poisson counts, and those whose noise is log-normal.
+        window: The first and the last time to keep; either may be None.
         states: Columns to model, or {new name: column}; by default every other column of numbers.
         time: The column of times: numbers, dates or clock times.
         step: The time between rows, for a table that has no column of times.
@@ -69,7 +76,8 @@ def read(
         step=step,
         run=None if run is None else list(_by_name("run", run)),
         states=None if states is None else _by_name("states", states),
-        inputs=_by_name("inputs", inputs),
+        inputs=_by_name("inputs", inputs) | (given := _by_name("doses", doses)),
+        counts=list(_by_name("counts", counts)),
         ignore=list(_by_name("ignore", ignore)),
     )
     records = [assign(_table(one, k, len(sources), options), roles, options) for k, one in enumerate(sources)]
@@ -79,20 +87,55 @@ def read(
     parts = [(k, label, rows) for k, record in enumerate(records) for label, rows in record.runs.items()]
     stems = _short_names(records)
     tables = [np.column_stack([columns[k] for columns in x.values()]) for k in range(len(records))]
+    series = {name: [records[k].inputs[name][rows] for k, _, rows in parts] for name in roles.inputs}
     try:
-        return Trajectories(
+        data = Trajectories(
             t,
             [tables[k][rows] for k, _, rows in parts],
             list(x),
-            inputs={name: [records[k].inputs[name][rows] for k, _, rows in parts] for name in roles.inputs},
+            inputs={name: runs for name, runs in series.items() if name not in given},
+            doses={name: series[name] for name in given},
+            errors=_beside("errors", records, x),
+            censored=_beside("censored", records, x),
+            counts=roles.counts,
+            lognormal=list(_by_name("lognormal", lognormal)),
             between=between,
             labels=[": ".join(filter(None, (stems[k], label))) or "1" for k, label, _ in parts],
             time_name=records[0].time_name,
             time_unit=unit,
             notes=notes,
         )
+        return data if window is None else _within(data, window)
     except InputError as error:
         raise InputError(f"{_place(records)}: {error}") from None
+
+
+def _beside(kind: str, records: Sequence[Record], states: Iterable[str]) -> dict[str, list[Array]]:
+    """The error bars or the censoring of those states that have them, in every run."""
+    found = {}
+    for name in states:
+        own = [{folded(key): column for key, column in getattr(r, kind).items()}.get(folded(name)) for r in records]
+        if all(column is None for column in own):
+            continue
+        if kind == "errors" and any(column is None for column in own):
+            raise InputError(f"only some files have error bars of {quoted(name)}. Give them in all, or use ignore=.")
+        found[name] = [
+            np.zeros(len(rows)) if column is None else column[rows]
+            for column, record in zip(own, records, strict=True)
+            for rows in record.runs.values()
+        ]
+    return found
+
+
+def _within(data: Trajectories, window: Any) -> Trajectories:
+    if not (isinstance(window, Sequence) and len(window) == 2 and all(isinstance(end, Real | None) for end in window)):
+        raise InputError(f"window={window!r} cannot be used. Give the first and the last time, as in (2, 50).")
+    low, high = -np.inf if window[0] is None else window[0], np.inf if window[1] is None else window[1]
+    rows = [np.flatnonzero((t >= low) & (t <= high)) for t in data.t]
+    if not any(map(len, rows)):
+        span = f"{min(t[0] for t in data.t):.10g} to {max(t[-1] for t in data.t):.10g}"
+        raise InputError(f"window={tuple(window)} holds no sample. The times run from {span}.")
+    return data.taken(rows)
 
 
 def _listed_sources(source: Any) -> list[Any]:

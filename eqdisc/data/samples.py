@@ -25,9 +25,12 @@ class Samples:
     Attributes:
         t: Times, (n,).
         y: Readings of the states and then of any outputs, (n, channels); NaN where missing, as for a hidden state.
+            A value that is stated to be censored stands at its limit, until the samples are `screened`.
         dim: The number of states.
         flags: Why a value that was given is missing from `y`, as a `Flag`, (n, dim).
         limits: For a censored value, the level that it is known to lie beyond, (n, dim); NaN elsewhere.
+        errors: The stated standard deviation of each reading, (n, channels); NaN where there is none.
+        counted, lognormal: Whether each channel is a Poisson count, and whether its noise is stated to be log-normal.
         run: The index of each sample's run, (n,).
         first: Whether a trajectory starts here, (n,): a run, or a piece that was cut from one.
         rows: Each sample's index among all the samples, of which these may be an excerpt, (n,).
@@ -42,6 +45,9 @@ class Samples:
     first: Array
     dim: int
     rows: Array
+    errors: Array
+    counted: Array
+    lognormal: Array
 
     @classmethod
     def of(cls, data: Trajectories, states: Sequence[str], inputs: Sequence[str], outputs: Sequence[str] = ()) -> Self:
@@ -53,25 +59,24 @@ class Samples:
         y = np.full((len(run), len(states) + len(outputs)), np.nan)
         y[:, places] = np.vstack(data.x)
         first = np.diff(run, prepend=-1) != 0
-        t, flags, limits = np.concatenate(data.t), np.zeros(y.shape, dtype=np.int8), np.full_like(y, np.nan)
-        return cls(
-            t,
-            y,
-            flags,
-            limits,
-            Inputs.of(t, np.vstack(data.u), data.rules(inputs), first),
-            run,
-            first,
-            len(states),
-            np.arange(len(t)),
-        )
+        t, errors, sides = np.concatenate(data.t), np.full_like(y, np.nan), np.zeros(y.shape, dtype=np.int8)
+        counted, lognormal = np.zeros((2, y.shape[1]), dtype=bool)
+        for k, name in zip(places, measured, strict=True):
+            counted[k], lognormal[k] = name in data.counts, name in data.lognormal
+            for table, stated in ((errors, data.errors), (sides, data.censored)):
+                if name in stated:
+                    table[~np.isnan(y[:, k]), k] = np.concatenate(stated[name])[~np.isnan(y[:, k])]
+        flags = np.array([Flag.USED, Flag.CEILING, Flag.FLOOR], dtype=np.int8)[sides]
+        known = Inputs.of(t, np.vstack(data.u), data.rules(inputs), first)
+        limits, rows = np.where(sides, y, np.nan), np.arange(len(t))
+        return cls(t, y, flags, limits, known, run, first, len(states), rows, errors, counted, lognormal)
 
     @classmethod
     def course(cls, t: Array, inputs: Inputs, dim: int, run: int = 0) -> Self:
         """One run without readings, to be simulated."""
-        nothing = np.empty((len(t), 0))
+        nothing, rows, none = np.empty((len(t), 0)), np.arange(len(t)), np.zeros(0, dtype=bool)
         return cls(
-            t, nothing, nothing, nothing, inputs, np.full(len(t), run), np.arange(len(t)) == 0, dim, np.arange(len(t))
+            t, nothing, nothing, nothing, inputs, np.full(len(t), run), rows == 0, dim, rows, nothing, none, none
         )
 
     def __len__(self) -> int:
@@ -79,7 +84,9 @@ class Samples:
 
     def __getitem__(self, rows: Any) -> Self:
         """Some rows, of which the first starts a trajectory."""
-        arrays = {name: getattr(self, name)[rows] for name in ("t", "y", "flags", "limits", "inputs", "run", "rows")}
+        arrays = {
+            name: getattr(self, name)[rows] for name in ("t", "y", "flags", "limits", "errors", "inputs", "run", "rows")
+        }
         return replace(self, **arrays, first=np.r_[True, self.first[rows][1:]])
 
     @property
@@ -141,6 +148,11 @@ class Samples:
         return np.r_[0, np.cumsum(np.where(self.first[1:], 1e3, self.h / self.pace))]
 
     @cached_property
+    def clock(self) -> Array:
+        """The time, (n,), counted on from one trajectory to the next."""
+        return np.r_[0, np.cumsum(np.where(self.first[1:], self.h.max(initial=0) or 1.0, self.h))]
+
+    @cached_property
     def place(self) -> Array:
         """Each sample's index within its trajectory, (n,)."""
         index = np.arange(len(self))
@@ -167,8 +179,10 @@ class Samples:
     def screened(self, *, censoring: bool) -> Self:
         """The samples without the artefacts of their recording."""
         flags, limits = self.flags.copy(), self.limits.copy()
-        for k in np.flatnonzero(self.measured):
-            flags[:, k], limits[:, k] = screen(self.y[:, k], self.run, censoring=censoring)
+        for k in np.flatnonzero(self.measured & ~self.counted):
+            rows = np.flatnonzero(~self.censored[:, k])
+            guess = censoring and len(rows) == len(self)
+            flags[rows, k], limits[rows, k] = screen(self.y[rows, k], self.run[rows], censoring=guess)
         return replace(self.without(flags != Flag.USED), flags=flags, limits=limits)
 
     def following(self, data: Trajectories, inputs: Sequence[str]) -> Self:
@@ -181,7 +195,7 @@ class Samples:
         rows = np.flatnonzero(self.seen.any(axis=1))
         first, axis = self.first.copy(), self.axis[rows]
         steps, y = np.diff(axis), self.y[rows][:, self.measured] / self.scale[self.measured]
-        for i in 1 + np.flatnonzero(steps > _GAP * np.median(steps)):
+        for i in 1 + np.flatnonzero(steps > _GAP * np.median(steps[steps > 0] if steps.any() else 0)):
             sides = slice(i - _BESIDE, i), slice(i, i + _BESIDE)
             if (
                 _BESIDE <= i <= len(rows) - _BESIDE

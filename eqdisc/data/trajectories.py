@@ -1,19 +1,22 @@
 """`Trajectories`: the one form in which data enter eqdisc."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from eqdisc.data.inputs import RULES, resampled, rule_costs
+from eqdisc.data.inputs import DOSE, RULES, resampled, rule_costs
 from eqdisc.data.inputs import Array as Array
 from eqdisc.errors import InputError
+from eqdisc.options import check_among
 
 MAX_STATES = 200
 MAX_VALUES = 20_000_000
 # The fit takes powers and products of columns, which must stay inside the range of a float.
 LARGEST, SMALLEST = 1e25, 1e-25
+# What may be said of the readings: of each value of a state, and of a state as a whole.
+BY_VALUE, BY_NAME = ("errors", "censored"), ("counts", "lognormal")
 
 
 class Trajectories:
@@ -22,13 +25,18 @@ class Trajectories:
     Arrays may be NumPy, torch, pandas or lists. They are copied.
 
     Args:
-        t: Increasing times, (time,), or one such array for each run.
+        t: Times in order, (time,), or one such array for each run. Samples at one time are replicates.
         x: States, as (time,), (time, dim), (trajectory, time, dim) or a list of (time, dim). With one `t` for each
             run, a run may also be (time,). NaN is a missing value.
         names: One name for each state; by default a DataFrame's own, or x0, x1, ...
         inputs: Measured inputs by name, each (time,), one number, or for each run an array or one number (a setting).
         between: What the inputs do between samples: "hold", "linear" or "cubic", for all or as {input: rule}. With
             "auto" a fit chooses. The same rule fills their missing values.
+        doses: Amounts that are given at once, at their sample's time, in the form of `inputs`. They become inputs with
+            the rule "dose". NaN is no dose.
+        errors: The standard deviation of each value of some states, in the form of `inputs`.
+        censored: For some states, in that form: -1 where the reading was under the value in `x`, 1 where over, else 0.
+        counts, lognormal: The states that are Poisson counts, and those whose noise is log-normal.
         labels: One label for each run; by default 1, 2, ...
         time_name: What the time column is called.
         time_unit: The unit of time, where it is known.
@@ -46,17 +54,24 @@ class Trajectories:
         *,
         inputs: Mapping[str, Any] | None = None,
         between: str | Mapping[str, str] = "auto",
+        doses: Mapping[str, Any] | None = None,
+        errors: Mapping[str, Any] | None = None,
+        censored: Mapping[str, Any] | None = None,
+        counts: Sequence[str] = (),
+        lognormal: Sequence[str] = (),
         labels: Sequence[str] | None = None,
         time_name: str = "t",
         time_unit: str = "",
         notes: Sequence[str] = (),
     ):
         for rule in between.values() if isinstance(between, Mapping) else [between]:
-            if rule not in ("auto", *RULES):
+            if rule not in ("auto", DOSE, *RULES):
                 raise InputError(f"between={rule!r} is not known. Use 'auto', 'hold', 'linear' or 'cubic'.")
-        inputs = {} if inputs is None else inputs
-        if not hasattr(inputs, "items"):
-            raise InputError(f"inputs is a {type(inputs).__name__}. Give values by name, as in {{'heater': values}}.")
+        inputs = _mapping("inputs", {} if inputs is None else inputs)
+        if doses:
+            _check_names([*inputs, *_mapping("doses", doses)])
+            stated = between if isinstance(between, Mapping) else dict.fromkeys(inputs, between)
+            inputs, between = {**inputs, **doses}, {**stated, **dict.fromkeys(doses, DOSE)}
         self.between = dict(between) if isinstance(between, Mapping) else between
         self.time_name, self.time_unit, self.notes = time_name, time_unit, tuple(notes)
 
@@ -81,6 +96,9 @@ class Trajectories:
             for r, run in enumerate(self.t)
         )
         self._check_values(self.names, self.x)
+        self.errors, self.censored = self._by_state("errors", errors), self._by_state("censored", censored)
+        self.counts, self.lognormal = ((n,) if isinstance(n, str) else tuple(n) for n in (counts, lognormal))
+        self._check_readings()
         _check_magnitude(f"The span of {time_name!r}", max(float(run[-1]) - float(run[0]) for run in self.t))
 
     def __len__(self) -> int:
@@ -90,6 +108,11 @@ class Trajectories:
     def dim(self) -> int:
         return len(self.names)
 
+    @property
+    def doses(self) -> tuple[str, ...]:
+        """The inputs that are doses."""
+        return tuple(name for name in self.input_names if self._stated(name) == DOSE)
+
     def __repr__(self) -> str:
         missing = sum(int(np.isnan(run).sum()) for run in self.x)
         first, last = min(run[0] for run in self.t), max(run[-1] for run in self.t)
@@ -97,7 +120,8 @@ class Trajectories:
             f"{len(self):,} run{'s' * (len(self) > 1)}, {sum(map(len, self.t)):,} samples",
             f"{self.time_name} from {first:.10g} to {last:.10g} {self.time_unit}".rstrip(),
             "states " + ", ".join(self.names),
-            f"inputs {', '.join(self.input_names)}" if self.input_names else "",
+            f"inputs {', '.join(inputs)}" if (inputs := [n for n in self.input_names if n not in self.doses]) else "",
+            f"doses {', '.join(self.doses)}" if self.doses else "",
             f"{missing:,} missing" if missing else "",
         ]
         return f"Trajectories({'; '.join(filter(None, parts))})"
@@ -116,6 +140,8 @@ class Trajectories:
             x=[table[:, [known.index(name) for name in states]] for table in tables],
             names=states,
             inputs={name: self.column(name) for name in inputs},
+            **{kind: {n: runs for n, runs in getattr(self, kind).items() if n in states} for kind in BY_VALUE},
+            **{kind: [name for name in getattr(self, kind) if name in states] for kind in BY_NAME},
             between=between
             if isinstance(between, str)
             else {n: between[n] for n in between if n in (*states, *inputs)},
@@ -123,9 +149,36 @@ class Trajectories:
 
     def replaced(self, **changes: Any) -> "Trajectories":
         """A copy that was built with some other arguments."""
-        kept = ("t", "x", "names", "between", "labels", "time_name", "time_unit", "notes")
+        kept = ("t", "x", "names", "between", "labels", "time_name", "time_unit", "notes", *BY_VALUE, *BY_NAME)
         arguments: dict[str, Any] = {"inputs": self._given, **{name: getattr(self, name) for name in kept}}
         return Trajectories(**arguments | changes)
+
+    def taken(self, rows: Sequence[Array], t: Sequence[Array] | None = None) -> "Trajectories":
+        """The samples at the indices `rows` of each run. A run with none is dropped.
+
+        Args:
+            t: Their times, if there are new samples. Those have the index -1, and are empty.
+        """
+        runs = [r for r, own in enumerate(rows) if len(own)]
+
+        def picked(arrays: Sequence[Array], empty: float = np.nan) -> list[Array]:
+            return [np.concatenate([arrays[r], np.full_like(arrays[r][:1], empty)])[rows[r]] for r in runs]
+
+        return self.replaced(
+            t=picked(self.t) if t is None else [t[r] for r in runs],
+            x=picked(self.x),
+            inputs={name: picked([u[:, k] for u in self.u]) for k, name in enumerate(self.input_names)},
+            errors={name: picked(arrays, 1.0) for name, arrays in self.errors.items()},
+            censored={name: picked(arrays, 0.0) for name, arrays in self.censored.items()},
+            labels=[self.labels[r] for r in runs],
+        )
+
+    def with_times(self, times: Sequence[Array]) -> "Trajectories":
+        """The data with an empty sample at each of these `times` of each run, unless there is one."""
+        whole = [np.r_[t, np.setdiff1d(more, t)] for t, more in zip(self.t, times, strict=True)]
+        orders = [t.argsort(kind="stable") for t in whole]
+        rows = [np.where(order < len(t), order, -1) for order, t in zip(orders, self.t, strict=True)]
+        return self.taken(rows, [np.sort(t) for t in whole])
 
     def column(self, name: str) -> list[Array]:
         """A state or an input in each run as it was given, with NaN where it is missing."""
@@ -133,8 +186,10 @@ class Trajectories:
 
     def rule_costs(self, name: str) -> dict[str, float]:
         """What a column may do between samples as an input, most probable first, with −2 log of the prior odds."""
-        stated = self.between if isinstance(self.between, str) else self.between.get(name, "auto")
-        return rule_costs(self.column(name)) if stated == "auto" else {stated: 0.0}
+        return rule_costs(self.column(name)) if self._stated(name) == "auto" else {self._stated(name): 0.0}
+
+    def _stated(self, name: str) -> str:
+        return self.between if isinstance(self.between, str) else self.between.get(name, "auto")
 
     def rules(self, names: Sequence[str]) -> tuple[str, ...]:
         """The most probable rule for each of these inputs."""
@@ -153,11 +208,11 @@ class Trajectories:
         if not np.isfinite(t).all():
             k = int(np.argmin(np.isfinite(t)))
             raise InputError(f"{place} is {t[k]} at index {k}. Give every sample a finite time, or leave it out.")
-        if not (t[1:] > t[:-1]).all():
-            k = int(np.argmin(t[1:] > t[:-1])) + 1
+        if not (t[1:] >= t[:-1]).all():
+            k = int(np.argmin(t[1:] >= t[:-1])) + 1
             raise InputError(
                 f"{place} goes from {t[k - 1]} to {t[k]} at index {k}, but must increase. "
-                "Sort the samples and average repeated ones; if a new run starts here, pass the runs as a list."
+                "Sort the samples; if a new run starts here, pass the runs as a list."
             )
         return t
 
@@ -190,9 +245,46 @@ class Trajectories:
             if name not in (*self.names, *self.input_names):
                 raise InputError(f"between names {name!r}, which is no column. Name an input.")
 
+    def _by_state(self, option: str, given: Mapping[str, Any] | None) -> dict[str, list[Array]]:
+        check_among(option, _mapping(option, given or {}), self.names, "a state")
+        return {name: self._by_run(f"{option}[{name!r}]", values) for name, values in (given or {}).items()}
+
+    def _check_readings(self) -> None:
+        def refuse(name: str, wrong: Iterable[Array], values: Sequence[Array], what: str, remedy: str) -> None:
+            for r, (rows, x) in enumerate(zip(wrong, self.column(name), strict=True)):
+                if (rows := rows & ~np.isnan(x)).any():
+                    place = f"{self.time_name} = {self.t[r][rows][0]:.10g}{self._of(r)}"
+                    raise InputError(f"{what} {name!r} is {values[r][rows][0]:.10g} at {place}. {remedy}")
+
+        for option in BY_NAME:
+            check_among(option, getattr(self, option), self.names, "a state")
+        for name in self.counts:
+            x = self.column(name)
+            refuse(name, ((c < 0) | (c % 1 != 0) for c in x), x, "The count", "A count is a whole number from 0 up.")
+            if name in (*self.errors, *self.lognormal):
+                raise InputError(f"{name!r} is a count, which sets its noise. Give it no error bars or other noise.")
+        for name in self.lognormal:
+            x = self.column(name)
+            refuse(name, (c <= 0 for c in x), x, "Column", "Log-normal noise needs values above 0; write <limit.")
+        for name, runs in self.errors.items():
+            refuse(name, (~((e > 0) & (e < np.inf)) for e in runs), runs, "The error bar of", "Give one above 0.")
+        for name, runs in self.censored.items():
+            refuse(name, (~np.isin(c, (-1, 0, 1)) for c in runs), runs, "The censoring of", "Give -1, 0 or 1.")
+
     def _input(self, name: str, values: Any) -> list[Array]:
         """One input's samples in each run."""
-        place, lengths = f"Input {name!r}", [len(run) for run in self.t]
+        runs = self._by_run(f"Input {name!r}", values)
+        if self._stated(name) == DOSE:
+            return [np.where(np.isnan(u), 0.0, u) for u in runs]
+        for r, u in enumerate(runs):
+            if np.isnan(u).all():
+                raise InputError(
+                    f"Input {name!r}{self._of(r)} has no values. Give at least one in every run, or leave it out."
+                )
+        return runs
+
+    def _by_run(self, place: str, values: Any) -> list[Array]:
+        lengths = [len(run) for run in self.t]
         if isinstance(values, list | tuple) and any(_depth(part) for part in values):
             parts = [_array(part, place) for part in values]
         else:
@@ -214,8 +306,6 @@ class Trajectories:
     def _checked_input(self, place: str, t: Array, u: Array) -> Array:
         if u.shape not in ((), (len(t),), (len(t), 1)):
             raise InputError(f"{place} has shape {u.shape}, but t has {len(t)} samples. Give one value for each time.")
-        if np.isnan(u).all():
-            raise InputError(f"{place} has no values. Give at least one in every run, or leave the input out.")
         return np.broadcast_to(u.ravel(), t.shape)
 
     def _filled(self, name: str) -> list[Array]:
@@ -252,6 +342,12 @@ def _split(t: Any, x: Any) -> tuple[list[Any], list[Any]]:
     if len(times) != len(runs):
         raise InputError(f"t holds {len(times)} runs and x holds {len(runs)}. Give one t, or one for each run.")
     return times, runs
+
+
+def _mapping(option: str, given: Any) -> Any:
+    if not hasattr(given, "items"):
+        raise InputError(f"{option} is a {type(given).__name__}. Give values by name, as in {{'x': values}}.")
+    return given
 
 
 def _rows(values: Any) -> list[Any]:

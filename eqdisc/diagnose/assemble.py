@@ -17,12 +17,14 @@ from eqdisc.diagnose.verdict import judge
 from eqdisc.errors import FitError
 from eqdisc.estimate.chunks import ChunkedFit
 from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.marginal import uncertainty
 from eqdisc.expressions.tree import Expr
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library, with_plain_names
 from eqdisc.fields.linear import LinearField
 from eqdisc.fitted.model import Finding, FittedModel
 from eqdisc.fitted.storage import plain
+from eqdisc.measurement.noise import Family
 from eqdisc.search.score import Alternative
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
@@ -38,11 +40,20 @@ def assemble(
     problem, samples, source = fit.problem, task.samples, with_plain_names(fit.field)
     others = [replace(other, source=with_plain_names(other.source)) for other in state.alternatives]
     options = sorted([Alternative(source, 0.0, 1.0), *others], key=lambda option: option.score) if library else []
-    covariance, freedom = _covariance(fit)
+    (covariance, freedom), deviations = _covariance(fit), {}
+    if problem.is_random:
+        covariance, freedom, process_noise, spread = uncertainty(fit)
+        deviations = {"process_noise": process_noise, "spread": spread}
     assessment = assess(task, fit.estimate, region)
-    noise = np.sqrt(problem.noise.variance.mean(axis=0) * fit.rss / max(problem.rows - len(covariance), 1))
+    noise = np.sqrt(
+        problem.noise.variance.mean(axis=0) * max(fit.rss / max(problem.rows - len(covariance), 1), problem.least_scale)
+    )
     flags = flagged(fit, Samples.of(task.data, task.signature.states, (), task.signature.outputs).y)
-    found = {"p": state.power, "values_used": problem.rows, "outliers": (flags == Flag.OUTLIER).sum()}
+    found: dict[str, Any] = {"p": state.power, "values_used": problem.rows, "outliers": (flags == Flag.OUTLIER).sum()}
+    for k in np.flatnonzero(problem.noise.family):
+        found.setdefault(Family(problem.noise.family[k]).name.lower(), {})[task.signature.channels[k]] = (
+            problem.noise.dispersion[k]
+        )
     result = FittedModel(
         source=source,
         transition=problem.transition,
@@ -61,6 +72,9 @@ def assemble(
         lipschitz=assessment.lipschitz,
         distance=assessment.distance,
         settings=plain({**settings, **found}),
+        intervals=state.memo.get("intervals"),
+        deviations=deviations,
+        effect_errors=fit.effect_errors() if source.varying else None,
     )
     twins = () if library else tuple(other.source for other in others)
     verdict, findings = judge(

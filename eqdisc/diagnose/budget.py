@@ -51,7 +51,9 @@ def assess(task: Task, estimate: Estimate, region: Array | None = None) -> Asses
     windows = Windows.short(problem)
     if signature.outputs or not problem.transition.is_flow:
         reason = _NOT_COVERED.format(
-            "readings that are not states" if signature.outputs else "jumps, delays, maps or noise in the dynamics"
+            "readings that are not states"
+            if signature.outputs
+            else "doses, switches, delays, maps, fitted starts or randomness"
         )
         curves, slope = windows.at_samples(x[windows.nodes]), field.lipschitz(estimate.points(thresholds.COVER_POINTS))
         assumptions = dict.fromkeys(ASSUMPTIONS, Assumption(np.inf, "estimated"))

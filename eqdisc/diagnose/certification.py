@@ -27,7 +27,7 @@ def certificate_of(result: FittedModel, given: Mapping[str, float]) -> Certifica
     data, signature = result.data, result.source.signature
     if hidden := [name for name in signature.states if name not in (*data.names, *data.input_names)]:
         raise InputError(f"A certificate needs every state measured, and {hidden[0]!r} is not.")
-    if not result.transition.is_flow:
+    if signature.outputs or not result.transition.is_flow:
         raise InputError("A certificate needs a plain differential equation, without jumps, delays or noise in it.")
     return Certificate(data.select(signature.states, signature.inputs), result, **stated)
 

@@ -10,6 +10,7 @@ from eqdisc.diagnose.evidence import Evidence
 from eqdisc.estimate.fit import Fit
 from eqdisc.expressions.digits import rounded
 from eqdisc.fitted.model import Finding
+from eqdisc.measurement.noise import Family
 from eqdisc.measurement.smoothing import Curve
 
 _LISTED = 3
@@ -80,14 +81,40 @@ def notes(evidence: Evidence) -> Iterator[Finding]:
             else:
                 end, side = ("floor", "most") if flag == Flag.FLOOR else ("ceiling", "least")
                 limit = evidence.samples.limits[rows, k][0]
+                if result.samples.censored[:, k].any():
+                    yield Finding("censored", f"{values} are known only to be at {side} {written}, and count as that.")
+                    continue
                 yield Finding(
                     "censored", f"{values} lie on a {end} at {written}. Each was taken as at {side} {limit:.4g}."
                 )
+    yield from _noise_notes(evidence)
     for name in task.signature.inputs:
         before, after = (np.concatenate(data.column(name)) for data in (task.given, task.data))
         if (rows := np.isnan(after) & ~np.isnan(before)).any():
             claim = f"Filled in as a code for no reading ({before[rows][0]:.12g}): {rows.sum():,} value(s) of {name}"
             yield Finding("outliers", f"{claim}, at {_places(evidence, rows)}.")
+
+
+def _noise_notes(evidence: Evidence) -> Iterator[Finding]:
+    """Noise that is not Gaussian, or is wider than was stated."""
+    noise, samples = evidence.fit.problem.noise, evidence.samples
+    for k, name in enumerate(evidence.result.channels):
+        if noise.family[k] == Family.LOGNORMAL:
+            size = rounded(np.sqrt(noise.dispersion[k]), digits=2)
+            yield Finding("noise", f"The noise of {name} is log-normal, with a deviation of {size} in its logarithm.")
+        elif samples.counted[k] or np.isfinite(samples.errors[:, k]).any():
+            ratio = (
+                noise.dispersion[k]
+                if samples.counted[k]
+                else np.nanmedian(noise.variance[:, k] / samples.errors[:, k] ** 2)
+            )
+            stated = "Poisson counts do" if samples.counted[k] else "its error bars say"
+            if ratio > 1.01:
+                yield Finding(
+                    "noise",
+                    f"{name} scatters {rounded(ratio**0.5, digits=2)} times as much as {stated}. "
+                    "The intervals allow for that.",
+                )
 
 
 def _places(evidence: Evidence, rows: Array) -> str:

@@ -13,10 +13,11 @@ from eqdisc.diagnose.evidence import Evidence
 from eqdisc.diagnose.rivals import odds
 from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import DivergedError, Fit
+from eqdisc.estimate.problem import Problem
 from eqdisc.expressions.digits import rounded
+from eqdisc.fitted.bands import follow
 from eqdisc.fitted.constants import standard_errors
 from eqdisc.fitted.model import Finding
-from eqdisc.fitted.simulation import follow
 from eqdisc.measurement.noise import PRECISION
 
 _NAMED = 2.5  # standard errors of correlation, from which a state is named
@@ -54,7 +55,12 @@ def _excess(evidence: Evidence) -> Array:
     problem, task = evidence.fit.problem, evidence.task
     scatter = np.sqrt(task.smoothed.noise.variance.mean(axis=0)) + PRECISION * problem.channel_scale
     excess = np.nan_to_num(evidence.result.noise / scatter)
-    comparable = task.weighted and evidence.samples.longest >= 30 and not problem.noise.memory.any()
+    comparable = (
+        task.weighted
+        and not (problem.least_scale or problem.noise.family.any() or task.signature.interval)
+        and evidence.samples.longest >= 30
+        and not problem.noise.memory.any()
+    )
     return np.where(comparable & (excess > thresholds.EXCESS_NOISE), excess, 0.0)
 
 
@@ -93,6 +99,8 @@ def process_noise(evidence: Evidence) -> list[Finding]:
     if (
         not len(evidence.result.covariance)
         or fit.problem.noise.memory.any()
+        or fit.problem.is_random
+        or (fit.problem.least_scale and not _is_widened(fit.problem))
         or not evidence.task.weighted
         or fit.problem.floor > 0.1
     ):
@@ -111,7 +119,15 @@ def process_noise(evidence: Evidence) -> list[Finding]:
         f"The errors may be noise in the dynamics, which carries over from sample to sample ({odds(score)}). "
         f"The intervals do not allow for that, and would be up to {rounded(width, digits=2)} times as wide."
     )
-    return [Finding("process_noise", claim, "Repeat the run: noise in the dynamics makes repeats drift apart.")]
+    return [
+        Finding("process_noise", claim, "Fit with process_noise=True, or repeat the run to see if repeats drift apart.")
+    ]
+
+
+def _is_widened(problem: Problem) -> bool:
+    """Whether readings scatter more than their stated noise. If not, nothing is left for the dynamics to explain."""
+    ratios = np.nan_to_num(problem.noise.variance / problem.samples.errors**2)
+    return bool((problem.noise.dispersion[problem.samples.counted] > 1).any() or (ratios > 1.01).any())
 
 
 def _restricted(fit: Fit) -> tuple[float, Array]:
@@ -125,7 +141,7 @@ def _restricted(fit: Fit) -> tuple[float, Array]:
 def _remedy(evidence: Evidence) -> str:
     if (i := _jump(evidence.samples)) is not None:
         cause = f"A state jumps at {evidence.place(i)}, as after a dose or a reset, which no rate can follow."
-        return f"{cause} Start a new run at each jump."
+        return f"{cause} Name a column of doses, and say with jumps= what they add."
     if not evidence.is_open:
         return "Change the formula, or let a remainder find what it lacks."
     field = evidence.result.source

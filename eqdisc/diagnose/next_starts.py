@@ -38,6 +38,8 @@ def next_starts(result: FittedModel, count: int, region: Any) -> Array:
         raise InputError(f"The region holds only {len(starts)} distinct candidates. Ask for fewer starts.")
     if isinstance(result.source, TorchField) and not result.source.has_sensitivities:
         raise InputError("torch.func cannot differentiate this module by its weights, so no starts can be suggested.")
+    if result.source.signature.outputs or not result.transition.is_flow:
+        raise InputError("Starts can be suggested only for a plain differential equation whose states are read.")
     trials = _Trials(result, box)
     wanted = trials.weight(box.mean(axis=1) + np.diff(box).T / 2 * unit)
     offered, known = trials.information(trials.placed(starts)), trials.known()

@@ -26,7 +26,10 @@ _REMEDY = "If the system changed then, fit the parts before and after apart; if 
 
 def regime(evidence: Evidence) -> list[Finding]:
     field = evidence.fit.field
-    if not (evidence.library and isinstance(field, SymbolicField) and field.free):
+    if (
+        not (evidence.library and isinstance(field, SymbolicField) and field.free)
+        or not evidence.result.transition.is_flow
+    ):
         return []
     return _near_step(evidence, field) or _switch(evidence, field)
 

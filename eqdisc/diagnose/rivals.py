@@ -127,7 +127,10 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
     names = parameter_names(field)
     correlation = np.abs(evidence.result.covariance) / (np.outer(errors, errors) + 1e-300) - np.eye(len(errors))
     findings: dict[frozenset[str], Finding] = {}
-    for j in np.flatnonzero(multiplier(evidence.result.freedom) * errors > sizes):
+    loose = multiplier(evidence.result.freedom) * errors > sizes
+    if (ends := evidence.result.intervals) is not None:
+        loose = (ends[:, 0] * ends[:, 1] <= 0) | np.isinf(ends).any(axis=1)
+    for j in np.flatnonzero(loose):
         partner = correlation[j].argmax()
         if correlation[j, partner] > _TIED:
             claim = f"The data settle only a combination of {names[j]} and {names[partner]}, which trade off."
@@ -136,6 +139,10 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
         else:
             value, error = rounded(field.parameters[j], errors[j]), rounded(errors[j], digits=2)
             claim = f"The data do not settle {names[j]}: it is {value}, with a standard error of {error}."
+            if ends is not None:
+                claim = (
+                    f"The data do not settle {names[j]}: it may be from {rounded(ends[j, 0])} to {rounded(ends[j, 1])}."
+                )
             finding = Finding("weak_term", claim, "Leave it out, or measure more where it matters.")
             findings.setdefault(frozenset({names[j]}), finding)
     return list(findings.values())[:_MOST_SHOWN]

@@ -83,6 +83,7 @@ def _follows_nothing(evidence: Evidence) -> bool:
     for k in np.flatnonzero(samples.measured):
         kept = samples.seen[:, k] & (problem.noise.excess[:, k] == 0)
         y, x, group = samples.y[kept, k], evidence.fit.predicted[kept, k], piece[kept]
+        group = np.where(np.bincount(group)[group] > 1, group + 1, 0)  # lone readings are compared with each other
         means = np.bincount(group, y) / np.maximum(np.bincount(group), 1)
         variance = max(evidence.result.noise[k], PRECISION * problem.channel_scale[k]) ** 2
         memory = problem.noise.memory[k]

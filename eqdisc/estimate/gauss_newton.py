@@ -12,10 +12,17 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.fields.field import Field
 
 
-def least_squares(a: Array, b: Array, limits: tuple[Array, Array] | None = None) -> Array:
-    """The step that minimises |b − a @ step|. What passes its `limits` stops there; the rest is solved again."""
+def least_squares(a: Array, b: Array, limits: tuple[Array, Array] | None = None, ridge: Array | None = None) -> Array:
+    """The step that minimises |b − a @ step|. What passes its `limits` stops there; the rest is solved again.
+
+    Args:
+        ridge: Weights of the step's own squares, which are added to those.
+    """
     step, free = np.zeros(a.shape[1]), np.ones(a.shape[1], dtype=bool)
-    gram, pull = a.T @ a, a.T @ b
+    if limits is not None:
+        free = limits[0] < limits[1]
+        step[~free] = limits[0][~free]
+    gram, pull = a.T @ a + (0 if ridge is None else np.diag(ridge)), a.T @ b
     norms = np.sqrt(gram.diagonal()) + 1e-150
     gram = gram / norms / norms[:, None] + 1e-13 * np.eye(len(step))
     while free.any():
@@ -39,6 +46,7 @@ class Options:
     tolerance: float
     constrain: Callable[[Field], Field] | None
     abandon: Callable[[Fit, float], bool] | None
+    caution: float
 
 
 class LineSearch:
@@ -50,7 +58,9 @@ class LineSearch:
 
     def __init__(self, fit: Fit, options: Options, previous: "LineSearch | None" = None):
         self.fit, self.options, problem = fit, options, fit.problem
-        self.step = least_squares(fit.a, fit.b, fit.field.step_limits() if fit.free else None)
+        limits, sizes = (fit.field.step_limits(), fit.field.step_sizes()) if fit.free else (None, None)
+        ridge = None if sizes is None else options.caution * (fit.rss / problem.rows + problem.floor) / sizes**2
+        self.step = least_squares(fit.a, fit.b, limits, ridge)
         if options.constrain is not None and fit.free:
             self.step = _allowed(fit, self.step, options.constrain)
         self.promised, self.deviance = float(np.sum((fit.b - fit.a @ self.step) ** 2)), fit.deviance()
@@ -61,13 +71,13 @@ class LineSearch:
         self.allowance: float = (previous.allowance if previous else 0.8 * problem.rows / problem.redundancy) / 2
 
     @cached_property
-    def _goal(self) -> Array:
-        return self.fit.nodes(self.step)
+    def _moves(self) -> tuple[Array, Array]:
+        return self.fit.moves(self.step)
 
     def trial(self, damping: float) -> "LineSearch | None":
         here = self.fit
         field = _moved(here, self.step / damping) if here.free else here.field
-        fit = Fit.if_finite(here.problem, field, here.x + (self._goal - here.x) / damping, free=here.free)
+        fit = Fit.if_finite(*here.at(field, self._moves, 1 / damping), free=here.free)
         return LineSearch(fit, self.options, self) if fit and fit.deviance() - self.deviance < self.allowance else None
 
 

@@ -40,24 +40,39 @@ class Filter:
         self._arrays = transition, first, seen, rows, gain, self.spread
         _covariances(*self._arrays, process, variance, self._before)
 
-    def whiten(self, columns: Array, residual: Array | None = None, direct: Array | None = None) -> Array:
+    def whiten(
+        self, columns: Array, residual: Array | None = None, direct: Array | None = None, opening: Array | None = None
+    ) -> Array:
         """Turn columns (n - 1, dim, p) into those of the regression, (readings, p).
 
         Args:
             residual: If given, the last column is the miss, and comes back as minus the regression's target.
             direct: The first columns' own effect on the outputs, (n, outputs, at most p).
+            opening: Their effect on each run's first node, (runs, dim, p).
         """
         out = np.empty((len(self.spread), columns.shape[2]))
         residual, direct = np.empty((0, 0)) if residual is None else residual, _NONE if direct is None else direct
-        _whiten(*self._arrays, columns, residual, direct, out)
+        _whiten(*self._arrays, columns, residual, direct, _NONE if opening is None else opening, out)
         return out
 
-    def smooth(self, push: Array, innovations: Array, *, leverage: bool = False) -> tuple[Array, Array, Array]:
+    def last_variances(self) -> Array:
+        """The variance of each state at the end of each run, after all its readings, (runs, dim)."""
+        _, first, seen, _, gain, spread = self._arrays
+        learnt = np.zeros(self._before.shape[:2])
+        np.add.at(learnt, np.nonzero(seen)[0], (gain * spread[:, None]) ** 2)
+        return (self._before.diagonal(axis1=1, axis2=2) - learnt)[np.roll(first, -1)].clip(0)
+
+    def smooth(
+        self, push: Array, innovations: Array, opening: Array | None = None, *, leverage: bool = False
+    ) -> tuple[Array, Array, Array]:
         """The best δx (n, dim) when each step adds push (n - 1, dim) and the regression leaves `innovations`.
 
+        Each run's first node moves by its `opening` (runs, dim).
         Also returns each reading's residual divided by its variance and, if asked, the variance of that.
         """
-        moves = np.empty(self._before.shape[:2])
+        moves = np.zeros(self._before.shape[:2])
+        if opening is not None:
+            moves[self._arrays[1]] = opening
         pull, information = np.empty(len(self.spread)), np.empty(len(self.spread) * leverage)
         _smooth(*self._arrays, self._before, push, innovations, moves, pull, information)
         return moves, pull, information
@@ -128,15 +143,16 @@ def _covariances(
 @kernel
 def _whiten(
     transition: Array, first: Array, seen: Array, rows: Array, gain: Array, spread: Array,
-    columns: Array, residual: Array, direct: Array, out: Array,
+    columns: Array, residual: Array, direct: Array, opening: Array, out: Array,
 ) -> None:  # fmt: skip
     (_, dim, p), selected = columns.shape, seen.shape[1] - rows.shape[1]
-    state, ahead, row = np.zeros((dim, p)), np.zeros((dim, p)), 0
+    state, ahead, row, run = np.zeros((dim, p)), np.zeros((dim, p)), 0, -1
     for i in range(len(first)):
+        run += first[i]
         for r in range(dim):
             if first[i]:
                 for j in range(p):
-                    ahead[r, j] = 0.0
+                    ahead[r, j] = opening[run, r, j] if len(opening) else 0.0
                 continue
             for j in range(p):
                 ahead[r, j] = columns[i - 1, r, j]
@@ -178,7 +194,7 @@ def _smooth(
     state, row = np.zeros(dim), 0
     for i in range(n):  # forward: what the filter predicts at each node
         for r in range(dim):
-            moves[i, r] = 0.0 if first[i] else push[i - 1, r]
+            moves[i, r] = moves[i, r] if first[i] else push[i - 1, r]
             for c in range(0 if first[i] else dim):
                 moves[i, r] += transition[i - 1, r, c] * state[c]
         for r in range(dim):

@@ -43,7 +43,7 @@ def minimise(
         return _with_status(Fit.if_finite(*posterior.fit.estimate), posterior.promised)
     if (first := Fit.if_finite(problem, field, x, free=free)) is None:
         return None
-    search = LineSearch(first, Options(tolerance, constrain, abandon))
+    search = LineSearch(first, Options(tolerance, constrain, abandon, caution=3 * tolerance))
     search = descend(search, _SHORTENING, steps=steps - 1, count_failures=True).last
     return search.fit if search.is_final else _with_status(search.fit, search.promised)
 

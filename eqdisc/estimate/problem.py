@@ -13,7 +13,6 @@ from eqdisc.data.artefacts import Flag
 from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
-from eqdisc.estimate.kalman import Filter
 from eqdisc.fields.field import Field
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.transition import Transition
@@ -36,6 +35,8 @@ class Problem:
         order: Of the equation. All but the last of its blocks of states obey x' = x_dot, which needs next to no slack.
         redundancy: How many residuals count as one, where they are correlated.
         censored_rows: The deviance that the censored values are expected to add, so how many residuals they count as.
+        diffusion: The variance that noise in the dynamics adds to each state in unit time, (dim,).
+        between_runs: The variance of the logarithm of each constant that varies between runs.
     """
 
     mesh: Mesh
@@ -48,6 +49,8 @@ class Problem:
     order: int = 1
     redundancy: float = 1.0
     censored_rows: int = 0
+    diffusion: Array | None = None
+    between_runs: Array | None = None
 
     @property
     def samples(self) -> Samples:
@@ -63,6 +66,21 @@ class Problem:
         return self.redundancy == 1
 
     @property
+    def is_random(self) -> bool:
+        """Whether the runs hold randomness besides the noise of their readings."""
+        return self.diffusion is not None or self.between_runs is not None
+
+    @cached_property
+    def least_scale(self) -> float:
+        """The least mean square of the residuals that is believed: 1 if some of the noise is known, else 0."""
+        return float(self.samples.counted.any() or np.isfinite(self.samples.errors).any())
+
+    @property
+    def process(self) -> Array:
+        """The filter's process covariance from the slack and the free starts, (nodes, size, size)."""
+        return self._covariances[0]
+
+    @property
     def rules(self) -> tuple[str, ...]:
         """What each input does between samples."""
         return self.samples.inputs.rules
@@ -71,6 +89,10 @@ class Problem:
     def seen(self) -> Array:
         """The values that have a row in the regression, (nodes, dim)."""
         return self.mesh.scatter(self.samples.seen | self.samples.censored, False)
+
+    @cached_property
+    def readings(self) -> int:
+        return int(self.seen.sum())
 
     @cached_property
     def rows(self) -> int:
@@ -104,7 +126,7 @@ class Problem:
         return self.noise.variance[np.ceil(self.mesh.position - 1e-9).astype(int)]
 
     @cached_property
-    def _decay(self) -> Array:
+    def decay(self) -> Array:
         """How much of the noise survives each step, (nodes - 1, dim)."""
         kept = self.noise.memory ** self.mesh.spans[:, None] * (self.noise.memory > 0)
         return kept * np.sqrt(self.node_variance[1:] / self.node_variance[:-1]) * ~self.mesh.first[1:, None]
@@ -118,7 +140,6 @@ class Problem:
             # A field can magnify a hidden state, and its slack with it. So that slack goes first.
             slack = slack * np.where(mesh.samples.measured[: self.dim], 1.0, np.clip(self.slack / 0.3, 0.03, 1) ** 2)
         process = slack**2 * variance * np.r_[0, mesh.spans][:, None]
-        process[1:] += self.transition.covariance(mesh)
         # A start is free: its prior is wide, and centred on the current estimate.
         free = np.minimum(100 * self.scale**2 + 100 * variance[mesh.first], 1e8 * variance[mesh.first])
         process[mesh.first] = np.where(np.isnan(self.pinned[mesh.samples.first]), free, 0.0)
@@ -127,7 +148,7 @@ class Problem:
             return process[:, :, None] * eye, np.where(self.seen, self.node_variance + excess, np.inf)
         # The filter's states become (x + noise, noise).
         fresh = variance.copy()
-        fresh[1:] -= self._decay**2 * variance[:-1]
+        fresh[1:] -= self.decay**2 * variance[:-1]
         blocks = np.tile(fresh[:, :, None] * eye, (1, 2, 2))
         blocks[:, : len(eye), : len(eye)] += process[:, :, None] * eye
         return blocks, np.where(self.seen, _WHITE_SHARE * variance + excess, np.inf)
@@ -135,8 +156,9 @@ class Problem:
     def beyond_limits(self, predicted: Array) -> tuple[Array, Array]:
         """How many noise deviations beyond its limit each censored reading is `predicted`, and that deviation."""
         censored = self.samples.censored
-        deviation = np.where(self.samples.flags[censored] == Flag.FLOOR, 1, -1) * np.sqrt(self.noise.variance[censored])
-        return (self.samples.limits[censored] - predicted[censored]) / deviation, deviation
+        sides = np.where(self.samples.flags[censored] == Flag.FLOOR, 1, -1)
+        z, deviation = (part[censored] for part in self.noise.standardised(self.samples.limits, predicted))
+        return sides * z, sides * deviation
 
     def working_residuals(self, predicted: Array) -> tuple[Array, Array, float]:
         """The filter's residuals and their variances, (nodes, channels), and a correction of the deviance.
@@ -144,20 +166,24 @@ class Problem:
         A reading that is not Gaussian acts as the Gaussian one that has its deviance and the same slope.
         """
         residual, variance, correction = self.samples.y - predicted, self._covariances[1], 0.0
+        if self.noise.family.any():
+            i, k = np.nonzero((self.samples.seen | self.samples.censored) & (self.noise.family > 0))
+            z, deviation = (
+                part[i, k] for part in self.noise.standardised(np.fmax(self.samples.y, self.samples.limits), predicted)
+            )
+            residual[i, k], variance = z * deviation, variance.copy()
+            variance[self.mesh.at_samples[i], k] = deviation**2 * (
+                1 + self.noise.excess[i, k] / self.noise.variance[i, k]
+            )
+            correction = float(np.nansum(self.noise.log_scale(self.samples.y)[i, k] - np.log(deviation**2)))
         if self.samples.is_censored:
             z, deviation = self.beyond_limits(predicted)
             root, slope = censoring.signed_root(z)
             working, (i, k), variance = deviation / slope, np.nonzero(self.samples.censored), variance.copy()
             residual[i, k] = -root * working
             variance[self.mesh.at_samples[i], k] += working**2 - deviation**2
-            correction = self.censored_rows - float(np.log(working**2).sum())
+            correction += self.censored_rows - float(np.log(working**2).sum())
         return self.mesh.scatter(residual, 0.0), variance, correction
-
-    def filter(self, transition: Array, variance: Array, rows: Array | None) -> Filter:
-        if self.noise.memory.any():
-            decay = self._decay[:, :, None] * np.eye(self.dim)
-            transition = np.block([[transition, decay - transition], [np.zeros_like(decay), decay]])
-        return Filter(transition, self._covariances[0], variance, self.mesh.first, rows)
 
     def with_noise(self, noise: Noise) -> "Problem":
         """The problem under the `noise` of the measured states. Each hidden state gets a matching variance."""
@@ -194,7 +220,9 @@ class Problem:
         finer = Mesh(mesh.samples, pieces)
         node = np.interp(finer.position, mesh.position, np.arange(len(mesh)))
         i = np.minimum(node.astype(int), len(mesh) - 2)
-        return replace(self, mesh=finer), on_parabola(step.points[i, :, : self.dim], (node - i)[:, None])
+        nodes = on_parabola(step.points[i, :, : self.dim], (node - i)[:, None])
+        nodes[finer.at_samples] = x[mesh.at_samples]
+        return replace(self, mesh=finer), nodes
 
 
 class Estimate(NamedTuple):

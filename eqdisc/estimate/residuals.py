@@ -11,7 +11,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Problem
 from eqdisc.measurement import censoring
-from eqdisc.measurement.noise import PRECISION, fit_variance, outlying
+from eqdisc.measurement.noise import PRECISION, Family, fit_variance, outlying, widening
 
 
 def with_fitted_noise(fit: Fit, *, shaped: bool = True) -> Problem:
@@ -31,17 +31,54 @@ def with_fitted_noise(fit: Fit, *, shaped: bool = True) -> Problem:
         squares[samples.censored] = ratios * deviation**2
     wild, size = problem.noise.excess > 0, x if shaped else np.ones_like(x)
     variance = fit_variance(samples, size, squares, weights * ~wild)
-    found = outlying(squares / variance, samples.seen, overfit**4)
+    if problem.noise.family.any():
+        problem, variance = _with_dispersions(fit, squares, weights * ~wild, variance)
+    found = outlying(
+        squares / np.where(problem.noise.family, fit.problem.noise.variance, variance),
+        samples.seen & ~samples.counted,
+        overfit**4,
+    )
     if found.any():  # a stretch that the model misses is no outlier
         found &= np.abs(median_filter(gaps, size=(5, 1), mode="mirror")) < 0.4 * np.abs(gaps)
     if (found != wild).any():
-        variance = fit_variance(samples, size, squares, weights * ~found)
+        variance = np.where(problem.noise.family, variance, fit_variance(samples, size, squares, weights * ~found))
     problem = problem.with_noise(
         replace(problem.noise, variance=variance).with_outliers(found, np.maximum(gaps**2, squares * ~wild))
     )
     return replace(
         problem, censored_rows=round(np.sum(censoring.signed_root(problem.beyond_limits(fit.predicted)[0])[0] ** 2))
     )
+
+
+def with_families(problem: Problem, fit: Fit, family: Array) -> Problem:
+    """The `problem` with each channel's noise of this `Family`, and a first estimate of any log-normal spread."""
+    noise, y = problem.noise, problem.samples.y
+    variance, dispersion = noise.variance.copy(), noise.dispersion.copy()
+    for k in np.flatnonzero((family == Family.LOGNORMAL) & (noise.family != family)):
+        median = np.fmax(fit.predicted[:, k], np.nanmin(y[:, k]))
+        dispersion[k] = np.nanmean(np.log(y[:, k] / median) ** 2) + PRECISION**2
+        variance[:, k] = dispersion[k] * median**2
+    excess = noise.excess * (family == noise.family)
+    return replace(
+        problem, noise=replace(noise, variance=variance, excess=excess, family=family, dispersion=dispersion)
+    )
+
+
+def _with_dispersions(fit: Fit, squares: Array, weights: Array, variance: Array) -> tuple[Problem, Array]:
+    """The problem with the dispersion of each channel that is not Gaussian, and the `variance` that stands for it."""
+    noise, variance, dispersion = fit.problem.noise, variance.copy(), fit.problem.noise.dispersion.copy()
+    for k in np.flatnonzero(noise.family):
+        mean, weight = np.nan_to_num(fit.predicted[:, k]), weights[:, k]
+        if noise.family[k] == Family.POISSON:
+            # Pearson's statistic, where enough is expected for it to be near χ².
+            telling = weight * (mean > 0.5)
+            pearson = np.sum(np.nan_to_num(fit.gaps[:, k]) ** 2 / np.maximum(mean, 0.5) * (telling > 0))
+            dispersion[k] = widening(pearson, telling.sum() - fit.a.shape[1] / fit.problem.samples.measured.sum())
+            variance[:, k] = dispersion[k] * np.maximum(mean, 0.5)
+        else:
+            dispersion[k] *= weight @ (squares[:, k] / noise.variance[:, k]) / weight.sum() + PRECISION**2
+            variance[:, k] = dispersion[k] * np.maximum(mean, np.nanmin(fit.problem.samples.y[:, k])) ** 2
+    return replace(fit.problem, noise=replace(noise, dispersion=dispersion)), variance
 
 
 def innovations(fit: Fit) -> Array:

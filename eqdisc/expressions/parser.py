@@ -8,14 +8,30 @@ import ast
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from eqdisc.errors import InputError
-from eqdisc.expressions.tree import FUNCTIONS, ONE, ZERO, Expr, add, div, evaluate, mul, neg, num, power, var
+from eqdisc.expressions.tree import (
+    FUNCTIONS,
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    div,
+    evaluate,
+    mul,
+    neg,
+    nodes_of,
+    num,
+    power,
+    step,
+    var,
+    variables,
+)
 
 MAX_LENGTH = 20_000
 MAX_OPERATORS = 2_000
@@ -75,13 +91,15 @@ class _Refusal(Exception):
     """What is wrong with a formula; `parse` adds which formula it is."""
 
 
-def parse(text: str, names: Sequence[str] = ()) -> Expr:
+def parse(text: str, names: Sequence[str] = (), *, time: Collection[str] = (), changes: bool = False) -> Expr:
     """The expression that `text` spells.
 
     Args:
         text: A formula of numbers, names, `+ - * / ** ^`, brackets and functions.
         names: Declared names. They may be any text, written in backticks where needed (double a backtick inside one),
             and come back in their declared spelling. Other names become variables too; `pi` is 3.14... unless declared.
+        time: The names of the time, if a declared name may be read at an earlier one, as in x(t - lag).
+        changes: Whether change(...) may be used.
     """
     if not isinstance(text, str):
         raise InputError(f"A formula must be text, not {type(text).__name__}. Put it in quotes, as in '-k*x'.")
@@ -91,9 +109,14 @@ def parse(text: str, names: Sequence[str] = ()) -> Expr:
         _check_backticks(text, names)
         tokens = list(_tokens(text))
         _check_tokens(tokens)
-        return _bounded(_Builder(tokens, names).build(_syntax(tokens), 0))
+        return _bounded(_Builder(tokens, names, time, changes).build(_syntax(tokens), 0))
     except _Refusal as refusal:
         raise InputError(f"Formula {_short(text)!r}: {refusal}") from None
+
+
+def names_in(text: str) -> set[str]:
+    """The names that a formula holds, of functions too."""
+    return {token.text for token in _tokens(text) if token.kind in ("name", "quoted")}
 
 
 def _short(text: str) -> str:
@@ -138,7 +161,7 @@ def _check_tokens(tokens: list[_Token]) -> None:
         raise _Refusal(f"it has {operators.count('(')} '(' and {operators.count(')')} ')'. Balance the brackets.")
     for left, right in pairwise(tokens):
         ends = left.kind != "operator" or left.text == ")"
-        begins = right.kind != "operator" or (right.text == "(" and left.kind != "name")
+        begins = right.kind != "operator" or (right.text == "(" and left.kind not in ("name", "quoted"))
         if ends and begins:
             a, b = (_short(_spell(text) if kind == "quoted" else text) for kind, text in (left, right))
             fixed = f"{a}({b})" if a in _CALLS else f"{a}*{b}"
@@ -202,8 +225,8 @@ def _sum(terms: Sequence[Expr]) -> Expr:
 class _Builder:
     """Turns the syntax tree of placeholders into an expression."""
 
-    def __init__(self, tokens: list[_Token], names: Sequence[str]):
-        self.tokens = tokens
+    def __init__(self, tokens: list[_Token], names: Sequence[str], time: Collection[str], changes: bool):
+        self.tokens, self.time, self.changes = tokens, time, changes
         self.declared = {_normal(name): name for name in names} | {name: name for name in names}
 
     def build(self, node: ast.expr, depth: int) -> Expr:
@@ -257,9 +280,19 @@ class _Builder:
         return _folded(power(a, b), a, b)
 
     def _call(self, name: str, arguments: list[Expr]) -> Expr:
+        if len(arguments) == 1 and name in self.declared and set(self.time) & set(variables(arguments[0])):
+            return ("at", var(self.declared[name]), arguments[0])
+        if len(arguments) == 1 and name == "step":
+            return _folded(step(arguments[0]), *arguments)
+        if len(arguments) == 1 and name == "change":
+            if not self.changes or nodes_of("change", arguments):
+                raise _Refusal("change(...) describes a reading. Use it only in measured=, and not inside another.")
+            return ("change", arguments[0])
         if name not in _CALLS:
             name = _short(name)
-            raise _Refusal(f"{name} is not a function. Write {name}*(...) to multiply, or use {', '.join(_CALLS)}.")
+            raise _Refusal(
+                f"{name} is not a function. Write {name}*(...) to multiply, or use {', '.join(_CALLS)}, step."
+            )
         if len(arguments) != (2 if name in _BINARY else 1):
             wanted = "two arguments" if name in _BINARY else "one argument"
             raise _Refusal(f"{name} takes {wanted}, not {len(arguments)}. " + self._comma_advice(f"Give it {wanted}."))
@@ -316,6 +349,8 @@ def _signed(expr: Expr) -> tuple[bool, str, int]:
         return False, _text(expr, _SUM) + "".join(reversed(tail)), _SUM
     if kind == "pow":
         return False, f"{_text(expr[1], _ATOM)}**{_text(expr[2], _POWER)}", _POWER
+    if kind == "at":
+        return False, f"{_text(expr[1], _ATOM)}({_text(expr[2], _SUM)})", _ATOM
     if kind not in ("mul", "div"):
         return False, f"{kind}({_text(expr[1], _SUM)})", _ATOM
     # A sign moves through a product or quotient without rounding.

@@ -28,6 +28,8 @@ def _instructions(expr: Expr) -> tuple[Instruction, ...]:
     def emit(node: Expr) -> int:
         if node[0] == "pow" and node[2][0] == "num" and node[2][1] % 1 == 0:
             return emit(_by_multiplication(node[1], int(node[2][1])))
+        if node[0] == "at":
+            return emit(node[1])
         if node not in registers:
             if node[0] == "num":
                 code.append((NUM, 0, 0, node[1]))
@@ -68,6 +70,11 @@ class Program:
         self._longest = max(map(len, parts), default=1)
         self.size = len(parts)
 
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """The instructions, their numbers, and where each expression's end, for `values_at`."""
+        return self._code, self._numbers, self._ends
+
     def values(self, z: Array, constants: Array) -> Array:
         """Every expression at every point, (n, expressions)."""
         return self.run(z, constants, np.zeros((self.size, 0)), values=True)[0]
@@ -79,21 +86,23 @@ class Program:
         weights: Array,
         *,
         values: bool = False,
-        slopes: bool = False,
-        tangents: bool = False,
+        slopes: int = 0,
+        tangents: int = 0,
     ) -> tuple[Array, Array, Array, Array]:
         """Evaluate f = Σ expression · weights, with `weights` (expressions, dim). What is not asked for is empty.
 
+        Args:
+            slopes, tangents: By how many of the first variables, and of the first constants, to differentiate.
+
         Returns:
-            The values (n, expressions), f (n, dim), its slopes by the states (n, dim, dim), and its tangents
-            by the constants (n, dim, constants).
+            The values (n, expressions), f (n, dim), its slopes (n, dim, slopes) and its tangents (n, dim, tangents).
         """
         n, dim = len(z), weights.shape[1]
         out = (
             np.empty((n * values, self.size)),
             np.empty((n, dim)),
-            np.empty((n * slopes, dim, dim)),
-            np.zeros((n * tangents, dim, len(constants))),
+            np.empty((n * bool(slopes), dim, slopes)),
+            np.zeros((n * bool(tangents), dim, tangents)),
         )
         _run(self._code, self._numbers, self._ends, self._longest, np.ascontiguousarray(z), constants, weights, *out)
         return out
@@ -124,6 +133,28 @@ def _forward(code: Array, numbers: Array, first: int, last: int, z: Array, const
         else:
             for s in range(m):
                 r[i, s] = _apply(kind, r[a, s], r[b, s])
+
+
+@kernel
+def values_at(code: Array, numbers: Array, ends: Array, z: Array, constants: Array, r: Array, out: Array) -> None:
+    """Every expression at one point `z` (width,), for other kernels. `r` has room for all the instructions."""
+    for term in range(len(out)):
+        first, last = ends[term], ends[term + 1]
+        for i in range(first, last):
+            kind, a, b = code[i, 0], code[i, 1], code[i, 2]
+            if kind == MUL:
+                r[i] = r[first + a] * r[first + b]
+            elif kind == VAR:
+                r[i] = z[a]
+            elif kind == ADD:
+                r[i] = r[first + a] + r[first + b]
+            elif kind == NUM:
+                r[i] = numbers[i]
+            elif kind == CONSTANT:
+                r[i] = constants[a + b * int(z[-1])]
+            else:
+                r[i] = r[first + a] / r[first + b] if kind == DIV else _apply(kind, r[first + a], r[first + b])
+        out[term] = r[last - 1]
 
 
 @kernel
@@ -215,7 +246,7 @@ def _run(
     slopes: Array,
     tangents: Array,
 ) -> None:
-    n, dim = rates.shape
+    (n, dim), by = rates.shape, slopes.shape[2]
     batch = min(n, _BATCH)
     r, g, z = np.empty((longest, batch)), np.empty((longest, batch)), np.empty((points.shape[1], batch))
     for start in range(0, n, _BATCH):
@@ -223,7 +254,7 @@ def _run(
         for s in range(m):
             for a in range(len(z)):
                 z[a, s] = points[start + s, a]
-        f, df = np.zeros((dim, m)), np.zeros((dim * dim if len(slopes) else 0, m))
+        f, df = np.zeros((dim, m)), np.zeros((dim * by, m))
         for term in range(len(ends) - 1):
             first, last = ends[term], ends[term + 1]
             _forward(code, numbers, first, last, z, constants, r, m)
@@ -240,14 +271,14 @@ def _run(
                     f[k, s] += w * r[last - first - 1, s]
                 for i in range(last - first):
                     kind, a, b = code[first + i, 0], code[first + i, 1], code[first + i, 2]
-                    if kind == VAR and a < dim and len(slopes):
+                    if kind == VAR and a < by:
                         for s in range(m):
-                            df[k * dim + a, s] += w * g[i, s]
-                    elif kind == CONSTANT and len(tangents):
+                            df[k * by + a, s] += w * g[i, s]
+                    elif kind == CONSTANT and a < tangents.shape[2]:
                         for s in range(m):
                             tangents[start + s, k, a + b * int(z[-1, s])] += w * g[i, s]
         for s in range(m):
             for k in range(dim):
                 rates[start + s, k] = f[k, s]
-                for a in range(dim if len(slopes) else 0):
-                    slopes[start + s, k, a] = df[k * dim + a, s]
+                for a in range(by):
+                    slopes[start + s, k, a] = df[k * by + a, s]

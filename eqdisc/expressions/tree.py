@@ -2,11 +2,14 @@
 
     ("num", 2.0)    ("var", "prey")    ("add" | "mul" | "div" | "pow", a, b)    (function, a)
 
+Formulas for experiments add ("at", variable, time), its value at an earlier time, and ("change", a), since the row
+before. Only a transition or an observation can follow those. Elsewhere a variable's past counts as its present.
+
 SymPy is too slow for the term search, so it is used only to show the outcome.
 """
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -57,6 +60,23 @@ def div(a: Expr, b: Expr) -> Expr:
 
 def power(a: Expr, b: Expr) -> Expr:
     return ONE if b == ZERO else a if b == ONE else ("pow", a, b)
+
+
+def step(a: Expr) -> Expr:
+    """0 where `a` is negative, and 1 where it is positive."""
+    return ("div", ("add", ONE, ("sign", a)), num(2))
+
+
+def rewritten(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """`expr` with whole parts of it replaced."""
+    if expr in replacements or expr[0] in ("num", "var"):
+        return replacements.get(expr, expr)
+    return (expr[0], *(rewritten(child, replacements) for child in expr[1:]))
+
+
+def nodes_of(kind: str, exprs: Iterable[Expr]) -> tuple[Expr, ...]:
+    """The distinct nodes of one kind, in order of first appearance."""
+    return tuple(dict.fromkeys(node for expr in exprs for node in walk(expr) if node[0] == kind))
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
@@ -114,6 +134,8 @@ def evaluate(expr: Expr, values: Mapping[str, Any], xp: Any = np) -> Any:
         return np.float64(expr[1]) if xp is np else xp.asarray(expr[1], dtype=xp.float64)
     if kind == "var":
         return values[expr[1]]
+    if kind == "at":
+        return evaluate(expr[1], values, xp)
     arguments = [evaluate(child, values, xp) for child in expr[1:]]
     if kind == "sqrt" or (kind == "pow" and not (expr[2][0] == "num" and expr[2][1] % 1 == 0)):
         return _real_power(arguments[0], arguments[1] if kind == "pow" else evaluate(num(0.5), {}, xp), xp)
@@ -150,6 +172,8 @@ def derivative(expr: Expr, name: str) -> Expr:
     if kind in ("num", "var"):
         return ONE if expr == var(name) else ZERO
     da = derivative(a, name)
+    if kind in ("at", "change"):
+        return da
     if kind in _SLOPES:
         return mul(_SLOPES[kind](a), da)
     b = expr[2]
@@ -176,4 +200,6 @@ def to_sympy(expr: Expr) -> Any:
     arguments = [to_sympy(child) for child in expr[1:]]
     if kind in OPERATORS:
         return OPERATORS[kind](*arguments)
+    if kind in ("at", "change"):
+        return sympy.Function(expr[1][1] if kind == "at" else kind)(arguments[-1])
     return getattr(sympy, {"abs": "Abs", "arctan": "atan"}.get(kind) or kind)(*arguments)

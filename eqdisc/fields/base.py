@@ -1,7 +1,7 @@
 """The interface of a model: what the user asks for, from which training picks one field."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,15 @@ class Model(ABC):
     """A family of fields, with how they move the state and how that is read. Only `starts` must be written."""
 
     size: int | None = None  # the number of terms to choose, if that is not left to the evidence
+    process_noise: bool | Sequence[str] = False  # whether there is noise in the dynamics, or in which states
+
+    def bound(self, data: Trajectories) -> "Model":
+        """The model with whatever depends on these data settled."""
+        return self
+
+    def prepared(self, data: Trajectories) -> Trajectories:
+        """The data with any empty rows that the model needs."""
+        return data
 
     def signature(self, data: Trajectories) -> Signature:
         """The states to model, measured or hidden, and the inputs to read."""

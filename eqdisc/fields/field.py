@@ -44,6 +44,7 @@ class Field(ABC):
     signature: Signature
     parameters: Array
     kinked = False
+    varying: tuple[str, ...] = ()  # the constants that each run draws from a population
 
     def __init__(self, signature: Signature, parameters: Array):
         self.signature, self.parameters = signature, np.asarray(parameters, dtype=float)
@@ -101,6 +102,10 @@ class Field(ABC):
 
     def step_limits(self) -> tuple[Array, Array] | None:
         """The least and the greatest change of each parameter that one training step may make."""
+        return None
+
+    def step_sizes(self) -> Array | None:
+        """How far each parameter usually moves in a step, if those that the data hardly see are to be held back."""
         return None
 
     def moved(self, step: Array, z: Array | None = None) -> Self:

@@ -1,6 +1,7 @@
 """What a field reads, and where the data put those variables."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,6 +19,8 @@ class Signature:
 
     Attributes:
         outputs: The measured columns that are functions of a point, and not states.
+        doses: Those of the inputs that are doses.
+        interval: For a map, whose field gives the next states and not their rates, the time between two steps.
     """
 
     states: tuple[str, ...]
@@ -26,13 +29,15 @@ class Signature:
     runs: tuple[str, ...] = ("1",)
     order: int = 1
     outputs: tuple[str, ...] = ()
+    doses: tuple[str, ...] = ()
+    interval: float = 0.0
 
     @classmethod
     def of(cls, data: Trajectories, order: int = 1) -> Self:
         """Every state and input of the data. Above order 1 the derivatives <name>_dot, ... are states too."""
         base = [name for name in data.names if order == 1 or name.removesuffix("_dot") not in set(data.names) - {name}]
         states = tuple(name + "_dot" * m for m in range(order) for name in base)
-        return cls(states, data.input_names, data.time_name, data.labels, order)
+        return cls(states, data.input_names, data.time_name, data.labels, order, doses=data.doses)
 
     @property
     def dim(self) -> int:
@@ -72,14 +77,18 @@ class Region:
         points: Points on the smoothed curves, (n, width).
         velocities: The slopes of those curves, (n, dim). Only starting guesses and scales come from them.
         starts: Known values at the start of each run, (runs, dim).
+        sizes: The rms of each output, and of each dose where it is given.
+        step: The usual time between samples.
 
-    All three are NaN where nothing is known, as for a hidden state.
+    The arrays are NaN where nothing is known, as for a hidden state.
     """
 
     signature: Signature
     points: Array
     velocities: Array
     starts: Array
+    sizes: Mapping[str, float] = field(default_factory=dict)
+    step: float = 0.0
 
     @cached_property
     def rates(self) -> Array:

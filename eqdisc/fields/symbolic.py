@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,27 @@ from eqdisc.data.samples import RUN
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.parser import parse, unparse
 from eqdisc.expressions.program import Program
-from eqdisc.expressions.tree import Expr, add, evaluate, mul, num, substitute, variables, walk
+from eqdisc.expressions.tree import (
+    Expr,
+    add,
+    derivative,
+    evaluate,
+    mul,
+    nodes_of,
+    num,
+    substitute,
+    var,
+    variables,
+)
 from eqdisc.fields.field import Field
 from eqdisc.fields.signature import Signature
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+T = TypeVar("T")
+_STRETCH = 1.5  # the most that one step changes the logarithm of a large constant
 
 
 class Constant(NamedTuple):
@@ -26,6 +41,7 @@ class Constant(NamedTuple):
     Attributes:
         stride: One training step may change it by this much, or by 70% if that is more.
         relative: Whether steps multiply it. Its bounds must then have the same sign.
+        varies: Whether it is the typical value of a log-normal population, from which each run draws its own.
     """
 
     name: str
@@ -34,6 +50,7 @@ class Constant(NamedTuple):
     stride: float = math.inf
     relative: bool = False
     by_run: bool = False
+    varies: bool = False
 
 
 class Part(NamedTuple):
@@ -48,6 +65,14 @@ class Part(NamedTuple):
     direction: tuple[float, ...]
     free: bool = True
     sign: int = 0
+
+
+def is_switch(node: Expr, signature: Signature) -> bool:
+    """Whether a node is a sign that changes at one time, which only constants set."""
+    if node[0] != "sign" or set(variables(node)) & set(signature.variables) != {signature.time}:
+        return False
+    slope = derivative(node[1], signature.time)
+    return signature.time not in variables(slope) and len(nodes_of("sign", [node])) == 1
 
 
 def axis(k: int, dim: int) -> tuple[float, ...]:
@@ -84,9 +109,14 @@ def _spread(values: Array, transfer: Array, terms: Array, directions: Array, out
 
 
 class SymbolicField(Field):
-    """The sum of `parts`. The parameters are the weights of the free parts, then the values of the `constants`."""
+    """The sum of `parts`. The parameters are the weights of the free parts, then the values of the `constants`.
+
+    Attributes:
+        effects: The logarithm of each run's own value over the typical one, (runs, constants that vary).
+    """
 
     kind = "symbolic"
+    _held: tuple[int, ...] = ()
 
     def __init__(self, signature: Signature, parts: Sequence[Part], constants: Sequence[Constant], parameters: Array):
         self.signature, self.parts, self.constants = signature, tuple(parts), tuple(constants)
@@ -94,9 +124,18 @@ class SymbolicField(Field):
         # One entry for each value: a constant that differs by run has several.
         self.slots = tuple(c for c in constants for _ in range(len(signature.runs) if c.by_run else 1))
         self._places = {c.name: (self.slots.index(c), c.by_run) for c in constants}
-        self._program = Program([part.expr for part in parts], signature.variables, self._places)
+        self.varying = tuple(c.name for c in constants if c.varies)
+        self.effects = np.zeros((len(signature.runs), len(self.varying)))
+        self._made: dict[Any, Any] = {}  # what follows from the form alone, shared with the field's copies
+        self._program = self._compiled([part.expr for part in parts], signature.variables)
         self._directions = np.array([part.direction for part in parts]).reshape(len(parts), signature.dim)
         self._free = np.flatnonzero([part.free for part in parts])
+        self._bounds = np.array([(c.low, c.high) for c in self.slots]).reshape(-1, 2).T
+        self._least = np.array([c.stride for c in self.slots])
+        # A written formula's constants may be decades from their first guesses, so they step in arsinh(value/stride).
+        self._stretched = np.flatnonzero(
+            [not (self.free or c.relative) and 0 < c.stride < math.inf for c in self.slots]
+        )
         self._set(parameters)
 
     def _set(self, parameters: Array) -> None:
@@ -104,6 +143,65 @@ class SymbolicField(Field):
         self.weights, self.values = self.parameters[: len(self.free)], self.parameters[len(self.free) :]
         self._matrix = self._directions.copy()
         self._matrix[self._free] *= self.weights[:, None]
+        self.table = np.concatenate([self.values, np.exp(self.effects.T).ravel()]) if self.varying else self.values
+
+    def _compiled(self, exprs: Sequence[Expr], names: Sequence[str]) -> Program:
+        """A program that reads its constants from the `table`: their values, and then each run's factors."""
+        factors = {
+            f"{name}§own": (len(self.slots) + k * len(self.effects), True) for k, name in enumerate(self.varying)
+        }
+        own = {name: mul(var(name), var(f"{name}§own")) for name in self.varying}
+        return Program([substitute(expr, own) for expr in exprs] if own else exprs, names, self._places | factors)
+
+    def program(self, exprs: tuple[Expr, ...], names: tuple[str, ...] | None = None) -> Program:
+        """Other expressions of this field's constants, and of its variables or other `names`."""
+        return self.once((exprs, names), lambda: self._compiled(exprs, names or self.signature.variables))
+
+    def once(self, key: Any, make: Callable[[], T]) -> T:
+        """Something that depends on the field's form and not on its parameters."""
+        if (found := self._made.get(key)) is None:
+            found = self._made[key] = make()
+        return found
+
+    def evaluated(self, exprs: tuple[Expr, ...], z: Array) -> tuple[Array, Array, Array]:
+        """Some expressions (n, k) at the points `z`, with their derivatives by the states and by the parameters."""
+        _, values, slopes, tangents = self.program(exprs).run(
+            z, self.table, np.eye(len(exprs)), slopes=self.signature.dim, tangents=len(self.slots)
+        )
+        by_parameter = np.zeros((len(z), len(exprs), len(self.parameters)))
+        if self.slots:
+            by_parameter[..., len(self.free) :] = tangents
+        return values, slopes, by_parameter
+
+    def slopes(self, z: Array, count: int) -> Array:
+        """The derivatives of the velocities by the first `count` variables, (n, dim, count)."""
+        return self._program.run(z, self.table, self._matrix, slopes=count)[2]
+
+    @property
+    def matrix(self) -> Array:
+        """What each part adds to each state's rate, for a unit of its expression, (parts, dim)."""
+        return self._matrix
+
+    def place(self, name: str) -> int:
+        """The index of a constant among the parameters."""
+        return len(self.free) + self._places[name][0]
+
+    @property
+    def bounds(self) -> Array:
+        """The least and the greatest value of each parameter, (2, parameters)."""
+        return np.c_[np.outer([-1, 1], np.full(len(self.free), np.inf)), self._bounds]
+
+    def holding(self, *places: int) -> Self:
+        """The field in which training leaves these parameters as they are, and no others."""
+        other = copy.copy(self)
+        other._held = places
+        return other
+
+    def with_effects(self, effects: Array) -> Self:
+        other = copy.copy(self)
+        other.effects = effects
+        other._set(self.parameters)
+        return other
 
     def with_parameters(self, parameters: Array) -> Self:
         other = copy.copy(self)
@@ -111,19 +209,19 @@ class SymbolicField(Field):
         return other
 
     def rates(self, z: Array) -> Array:
-        return self._program.run(z, self.values, self._matrix)[1]
+        return self._program.run(z, self.table, self._matrix)[1]
 
     def jacobian(self, z: Array) -> tuple[Array, Array]:
-        return self._program.run(z, self.values, self._matrix, slopes=True)[1:3]
+        return self._program.run(z, self.table, self._matrix, slopes=self.signature.dim)[1:3]
 
     def free_values(self, z: Array) -> Array:
         """The terms of the free parts at the points `z`, (n, free parts)."""
-        return self._program.values(z, self.values)[:, self._free]
+        return self._program.values(z, self.table)[:, self._free]
 
     def sensitivity(self, z: Array, transfer: Array) -> Array:
         n, stages, width = z.shape
         values, _, _, tangents = self._program.run(
-            z.reshape(-1, width), self.values, self._matrix, values=True, tangents=bool(self.slots)
+            z.reshape(-1, width), self.table, self._matrix, values=True, tangents=len(self.slots)
         )
         by_weight = spread(values.reshape(n, stages, -1), transfer, self._free, self._directions[self._free])
         if not self.slots:
@@ -148,7 +246,7 @@ class SymbolicField(Field):
     @property
     def strides(self) -> Array:
         """The most that one training step may change each constant's value."""
-        return np.maximum([c.stride for c in self.slots], 0.7 * np.abs(self.values))
+        return np.maximum(self._least, 0.7 * np.abs(self.values))
 
     def step_limits(self) -> tuple[Array, Array] | None:
         if not self.slots and not any(part.sign for part in self.free):
@@ -161,6 +259,12 @@ class SymbolicField(Field):
             down, up = (value * math.log(bound / value) if c.relative else bound - value for bound in (c.low, c.high))
             limits.append((max(down, -stride), min(up, stride)))
         low, high = np.array(limits).T
+        if len(k := self._stretched):
+            here, unit = np.arcsinh(self.values[k] / self._least[k]), np.hypot(self.values[k], self._least[k])
+            low[k], high[k] = unit * np.clip(
+                np.arcsinh(self._bounds[:, k] / self._least[k]) - here, -_STRETCH, _STRETCH
+            )
+        low[list(self._held)] = high[list(self._held)] = 0.0
         return low, high
 
     def moved(self, step: Array, z: Array | None = None) -> Self:
@@ -168,7 +272,18 @@ class SymbolicField(Field):
         for j, c in enumerate(self.slots, len(self.free)):
             if c.relative:
                 parameters[j] = self.parameters[j] * math.exp(step[j] / self.parameters[j])
+        if len(k := self._stretched):
+            values, least = self.values[k], self._least[k]
+            moved = least * np.sinh(np.arcsinh(values / least) + step[k] / np.hypot(values, least))
+            parameters[k] = np.where(step[k] == 0, values, moved.clip(*self._bounds[:, k]))
         return self.with_parameters(parameters)
+
+    def step_sizes(self) -> Array | None:
+        if not len(k := self._stretched):
+            return None
+        sizes = np.full(len(self.parameters), np.inf)
+        sizes[k] = _STRETCH * np.hypot(self.values[k], self._least[k])
+        return sizes
 
     def prior(self) -> None:
         return None
@@ -188,7 +303,7 @@ class SymbolicField(Field):
         """The field with each part's expression changed, and its constants given new `names`."""
         parts = [part._replace(expr=change(part.expr)) for part in self.parts]
         constants = [c._replace(name=(names or {}).get(c.name, c.name)) for c in self.constants]
-        return type(self)(self.signature, parts, constants, self.parameters)
+        return type(self)(self.signature, parts, constants, self.parameters).with_effects(self.effects)
 
     def pooled(self) -> "SymbolicField":
         """The field with one value of each constant for all runs: the first run's."""
@@ -205,23 +320,32 @@ class SymbolicField(Field):
         def soften(node: Expr) -> Expr:
             if node[0] in ("num", "var"):
                 return node
-            if node[0] != "sign":
+            if node[0] != "sign" or self.is_switch(node):
                 return (node[0], *map(soften, node[1:]))
-            size = np.abs(Program([node[1]], self.signature.variables, self._places).values(z, self.values)).max()
+            size = np.abs(self.program((node[1],)).values(z, self.table)).max()
             return ("tanh", mul(num(1 / (share * size or 1)), soften(node[1])))
 
-        return self.replaced(soften) if any(node[0] == "sign" for p in self.parts for node in walk(p.expr)) else self
+        jumps = nodes_of("sign", (part.expr for part in self.parts))
+        return self if all(map(self.is_switch, jumps)) else self.replaced(soften)
+
+    def is_switch(self, node: Expr) -> bool:
+        return is_switch(node, self.signature)
 
     def reads(self, name: str) -> bool:
         return any(name in variables(part.expr) for part in self.parts)
 
-    def terms(self, run: int | None = None) -> dict[str, dict[Expr, float]]:
-        """Each term's coefficient in each equation. Constants that differ by run stay names unless `run` is given."""
-        values = {
-            name: num(self.values[place + by_run * (run or 0)])
+    def numbers(self, run: int | None = None) -> dict[str, Expr]:
+        """The constants of one run; or without one, the typical values of those that do not differ by run."""
+        own = {} if run is None else dict(zip(self.varying, np.exp(self.effects[run]), strict=True))
+        return {
+            name: num(self.values[place + by_run * (run or 0)] * own.get(name, 1))
             for name, (place, by_run) in self._places.items()
             if run is not None or not by_run
         }
+
+    def terms(self, run: int | None = None) -> dict[str, dict[Expr, float]]:
+        """Each term's coefficient in each equation. Constants that differ by run stay names unless `run` is given."""
+        values = self.numbers(run)
         table: dict[str, dict[Expr, float]] = {state: {} for state in self.signature.states}
         for part, row in zip(self.parts, self._matrix, strict=True):
             term = substitute(part.expr, values)
@@ -236,8 +360,8 @@ class SymbolicField(Field):
     def describe(self) -> dict[str, Any]:
         return {
             "parts": [{**p._asdict(), "expr": unparse(p.expr), "direction": list(p.direction)} for p in self.parts],
-            "constants": [c._asdict() for c in self.constants],
-        }
+            "constants": [{k: v for k, v in c._asdict().items() if k != "varies" or v} for c in self.constants],
+        } | ({"effects": self.effects.tolist()} if self.varying else {})
 
     @classmethod
     def restore(cls, signature: Signature, description: Mapping[str, Any], parameters: Array) -> Self:
@@ -247,6 +371,8 @@ class SymbolicField(Field):
         ]
         names = [*signature.variables, *(c.name for c in constants)]
         parts = [
-            Part(parse(p["expr"], names), tuple(p["direction"]), p["free"], p["sign"]) for p in description["parts"]
+            Part(parse(p["expr"], names, time=[signature.time]), tuple(p["direction"]), p["free"], p["sign"])
+            for p in description["parts"]
         ]
-        return cls(signature, parts, constants, parameters)
+        field = cls(signature, parts, constants, parameters)
+        return field.with_effects(np.array(description["effects"], dtype=float)) if field.varying else field

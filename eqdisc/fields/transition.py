@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
+from eqdisc.expressions.tree import Expr
 from eqdisc.fields.field import Field
 
 
@@ -19,6 +21,24 @@ class Step(NamedTuple):
     jacobian: Array  # (steps, dim, dim)
     points: Array  # (steps, stages, width): where each step reads the field, its start first
     transfer: Array  # (steps, stages, dim, dim)
+    past: "Past | None" = None
+    detail: Any = None  # for the transition's own use
+
+
+class Past(NamedTuple):
+    """Earlier states that move the steps: step `step[j]` gains pull[j] · δx[source[j]] at the node `node[j]`."""
+
+    step: Array
+    source: Array
+    node: Array  # with a fraction, between two nodes
+    pull: Array  # (entries, dim)
+
+
+class Opening(NamedTuple):
+    """To first order, the stated start of each trajectory is its first node + miss + columns @ δparameters."""
+
+    miss: Array  # (trajectories, dim)
+    columns: Array  # (trajectories, dim, parameters)
 
 
 class Solution(NamedTuple):
@@ -43,11 +63,14 @@ class Transition(ABC):
 
     Attributes:
         is_flow: Whether it solves x' = f(x) and nothing else, as the error budget and the rollouts assume.
+        starts, jumps: For some states by their index: the formula of the start, and of what a dose adds.
         divisible: Whether an interval between two samples may be cut into several steps.
     """
 
     kind: ClassVar[str] = "other"
     is_flow = divisible = False
+    starts: Mapping[int, Expr] = MappingProxyType({})
+    jumps: Mapping[int, Expr] = MappingProxyType({})
 
     @abstractmethod
     def linearise(self, field: Field, x: Array, mesh: Mesh) -> Step:
@@ -61,21 +84,35 @@ class Transition(ABC):
         """An estimate of each step's numerical error, (steps, dim)."""
         return np.zeros_like(step.miss)
 
-    def covariance(self, mesh: Mesh) -> Array | float:
-        """The variance that noise in the dynamics adds to each state in each step, (steps, dim)."""
-        return 0.0
+    def opening(self, field: Field, x: Array, mesh: Mesh, pinned: Array) -> Opening | None:
+        """What sets the starts that are `pinned` (trajectories, dim), if they are more than those numbers."""
+        return None
 
-    def solve(self, field: Field, x0: Array, course: Samples, size: Array, effort: float) -> Solution:
+    def dosed(self, field: Field, x0: Array, course: Samples) -> Array:
+        """The state after any dose at the first time of the `course`."""
+        return x0
+
+    def covariance(self, step: Step, mesh: Mesh, diffusion: Array) -> Array:
+        """What noise in the dynamics adds in each step (steps, dim, dim), at these variances (dim,) in unit time."""
+        eye, root = np.eye(len(diffusion)), np.sqrt(diffusion)
+        mean, rise = (step.jacobian + eye) / 2 * root, (step.jacobian - eye) * root
+        return mesh.h[:, None, None] * (mean @ mean.mT + rise @ rise.mT / 12)
+
+    def solve(
+        self, field: Field, x0: Array, course: Samples, size: Array, effort: float, kicks: Array | None = None
+    ) -> Solution:
         """Simulate one run from `x0`. This default takes one explicit step from each sample to the next.
 
         Args:
             course: The times and the inputs.
             size: The typical size of each state, (dim,).
             effort: About how many evaluations of the field to stop after.
+            kicks: Noise to add to the states at the start and at the end of each interval, (intervals, 2, dim).
         """
         x = np.tile(x0, (len(course), 1))
         for i in range(len(course) - 1):
             x[i + 1] += self.linearise(field, x[i : i + 2], Mesh(course[i : i + 2], np.ones(1, dtype=int))).miss[0]
+            x[i + 1] += 0 if kicks is None else kicks[i].sum(axis=0)
             if not np.isfinite(x[i + 1]).all():
                 x[i + 1 :] = np.nan
                 return Solution(x, np.arange(i + 1.0), x[: i + 1], float(course.t[i]), i)

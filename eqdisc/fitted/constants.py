@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_UNSEEN = 1e5  # a standard error this many times the value
+
+
 class Row(NamedTuple):
     """One fitted number.
 
@@ -66,22 +69,53 @@ def rows(result: FittedModel) -> list[Row]:
     odds = np.exp((scores.min(initial=0) - scores) / 2)
     found: list[Row] = []
 
-    def add(k: np.intp, name: str, value: float, error: float, support: float, run: str = "") -> None:
-        found.append(Row(states[k], name, value, value - width * error, value + width * error, error, support, run))
-
-    for part, weight, error in zip(field.free, field.weights, errors, strict=False):
+    ends = (
+        field.parameters[:, None] + width * errors[:, None] * [-1, 1] if result.intervals is None else result.intervals
+    )
+    # A direction that the data do not see has a variance only through rounding.
+    unseen = errors > _UNSEEN * np.abs(field.parameters) + np.where(field.parameters == 0, 1e30, 0)
+    errors, ends = (
+        np.where(unseen, np.inf, errors),
+        np.where(unseen[:, None] & (np.abs(ends) > errors[:, None]), ends * np.inf, ends),
+    )
+    for j, (part, weight) in enumerate(zip(field.free, field.weights, strict=True)):
         holds = [form(field, part) in {form(o.source, p) for p in o.source.free} for o in options]
         support = float(odds @ holds / odds.sum()) if options else np.nan
         for k in np.flatnonzero(part.direction):
-            add(k, str(to_sympy(part.expr)), weight * part.direction[k], error * abs(part.direction[k]), support)
-    for j, (constant, value) in enumerate(zip(field.slots, field.values, strict=True)):
-        k = min(np.flatnonzero(part.direction)[0] for part in field.parts if constant.name in variables(part.expr))
-        run = runs[j - field.slots.index(constant)] if constant.by_run else ""
-        add(k, constant.name, value, errors[len(field.free) + j], np.nan, run)
-    return sorted(found, key=lambda row: states.index(row.equation))
+            share, name = part.direction[k], str(to_sympy(part.expr))
+            low, high = sorted(share * ends[j])
+            found.append(Row(states[k], name, weight * share, low, high, errors[j] * abs(share), support, ""))
+    homes = [(states[np.flatnonzero(part.direction)[0]], part.expr) for part in field.parts]
+    homes = [
+        *sorted(homes, key=lambda home: states.index(home[0])),
+        *((name, expr) for _, name, expr in result.statements),
+    ]
+    home = {name: equation for equation, expr in reversed(homes) for name in variables(expr)}
+    for j, constant in enumerate(field.slots, len(field.free)):
+        run = runs[j - field.place(constant.name)] if constant.by_run else ""
+        found.append(
+            Row(home[constant.name], constant.name, field.parameters[j], ends[j, 0], ends[j, 1], errors[j], np.nan, run)
+        )
+    for kind, entries in result.deviations.items():
+        for name, (value, low, high) in entries.items():
+            equation, label = (home[name], f"spread of {name}") if kind == "spread" else (name, "process noise")
+            found.append(Row(equation, label, value, low, high, (high - low) / (2 * width), np.nan, ""))
+    return sorted(found, key=lambda row: result.channels.index(row.equation))
 
 
-def constants_table(result: FittedModel) -> "pd.DataFrame":
+def subject_rows(result: FittedModel) -> list[Row]:
+    """Each run's own value of each constant that varies."""
+    if (field := result.formula) is None or result.effect_errors is None:
+        return []
+    typical, found = {row.name: row for row in rows(result)}, []
+    for run, effects, errors in zip(field.signature.runs, field.effects, result.effect_errors, strict=True):
+        for name, effect, error in zip(field.varying, effects, errors, strict=True):
+            value, low, high = typical[name].value * np.exp(effect + multiplier(np.inf) * error * np.array([0, -1, 1]))
+            found.append(Row(typical[name].equation, name, value, low, high, value * error, np.nan, run))
+    return found
+
+
+def table(found: list[Row]) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(rows(result), columns=list(Row._fields))
+    return pd.DataFrame(found, columns=list(Row._fields))

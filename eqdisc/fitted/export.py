@@ -1,14 +1,15 @@
 """A result as LaTeX, and as a Python module that stands alone."""
 
 import keyword
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
 from eqdisc.errors import InputError
 from eqdisc.expressions.parser import unparse
-from eqdisc.expressions.tree import FUNCTIONS, Expr, var, walk
+from eqdisc.expressions.tree import FUNCTIONS, ZERO, Expr, nodes_of, rewritten, substitute, var, walk
 from eqdisc.fields.network import NetworkField
+from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.torch_field import DeepField
 from eqdisc.fitted.model import FittedModel
@@ -17,7 +18,7 @@ from eqdisc.fitted.rounding import tolerances
 from eqdisc.fitted.simulation import run_index
 
 _TERMS_IN_A_LINE = 4
-_RESERVED = {*FUNCTIONS, "np", "network", "positive", "callable", "state", "rates"}
+_RESERVED = {*FUNCTIONS, "np", "network", "positive", "callable", "state", "values", "past", "change"}
 _ACTIVATIONS = {"relu": "np.maximum(a, 0)", "softplus": "np.logaddexp(a, 0)", "tanh": "np.tanh(a)"}
 _POSITIVE = '''def positive(amount):
     """An amount that has fallen below zero counts as zero under a root."""
@@ -30,7 +31,7 @@ def latex(result: FittedModel) -> str:
         raise InputError("A network has no equations to typeset. Export it with to_python(), or fit eqdisc.Sindy().")
     lines = [
         (r"&\quad {}" if i else f"{left} &= ") + "".join(terms[i : i + _TERMS_IN_A_LINE])
-        for left, terms in written(result.formula, LATEX, tolerances(result, result.source))
+        for left, terms in written(result.formula, LATEX, tolerances(result, result.source), result.statements)
         for i in range(0, len(terms), _TERMS_IN_A_LINE)
     ]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
@@ -43,29 +44,84 @@ def python(result: FittedModel, run: Any) -> str:
     if not isinstance(formula, SymbolicField):
         raise InputError(f"A field of kind {field.kind!r} cannot be exported. Use result.field instead.")
     names = _identifiers(signature.variables)
-    states, inputs = [names[name] for name in signature.states], [names[name] for name in signature.inputs]
-    time = names[signature.time]
-    sides = [_portable(side, names) for side in formula.equations(run_index(field, run)).values()]
-    called = {node[0] for side in sides for node in walk(side)}
-
-    body = [f"{', '.join(states)}{',' * (len(states) == 1)} = state"]
-    body += [f"{name} = {name}({time}) if callable({name}) else {name}" for name in inputs]
-    body += ["rates = np.array([", *(f"    {unparse(side)}," for side in sides), "], dtype=float)"]
-    helpers = [_POSITIVE] * ("positive" in called)
+    index = run_index(field, run)
+    own = None if run is None and formula.varying else index
+    changes, sides = nodes_of("change", result.observation.exprs), list(formula.equations(own).values())
+    delayed = any(node[1][1] in signature.states for node in nodes_of("at", sides))
+    writer, helpers, tail = _Writer(signature, names, changes, formula.numbers(own)), [], []
     if isinstance(field, NetworkField | DeepField):
         reads = len(field.frame.columns) if isinstance(field, NetworkField) else field.module.sizes[0]
         read = ", ".join(names[name] for name in signature.variables[:reads])
-        body.append(f"rates[{field.driven.start}:] += network(np.array([{read}]))")
+        tail.append(f"values[{field.driven.start}:] += network(np.array([{read}]))")
         helpers.append(_network(field) if isinstance(field, NetworkField) else _deep(field))
-    imported = ", ".join(sorted(called & set(FUNCTIONS)))
+    doc = f"The STATES {signature.interval:g} later." if signature.interval else "The rates of the STATES."
+    doc += " Each of the INPUTS is a number or a function of time." * bool(signature.inputs)
+    functions = [
+        writer.function("f", doc + " past(time) gives the earlier STATES." * delayed, sides, ["past"] * delayed, tail)
+    ]
+    if changes:
+        functions.append(
+            writer.function("changing", "What `measured` needs the change of.", [node[1] for node in changes])
+        )
+    if result.observation.exprs:
+        doc = "The OUTPUTS." + " `change` is `changing` at this row less that at the row before." * bool(changes)
+        functions.append(writer.function("measured", doc, result.observation.exprs, ["change"] * bool(changes)))
+    for name, doc, stated in (
+        ("jump", "What a dose adds to the STATES.", result.transition.jumps),
+        ("start", "The STATES with their stated starts in place.", result.transition.starts),
+    ):
+        exprs = [stated.get(k, ZERO if name == "jump" else var(state)) for k, state in enumerate(signature.states)]
+        functions += [writer.function(name, doc, exprs)] if stated else []
+    imported = ", ".join(sorted(writer.called & set(FUNCTIONS)))
     head = f'"""Equations fitted by eqdisc. Its verdict: {result.verdict!r}."""\n\nimport numpy as np\n'
     head += f"from numpy import {imported}\n" * bool(imported)
     head += f"\nSTATES = {signature.states!r}\nINPUTS = {signature.inputs!r}\n"
-    function = (
-        f"def f({', '.join([time, 'state', *inputs])}):\n"
-        f'    """The rates of the STATES.{" Each of the INPUTS is a number or a function of time." * bool(inputs)}"""\n'
-    ) + "".join(f"    {line}\n" for line in [*body, "return rates"])
-    return "\n\n".join([head, function, *helpers])
+    more = {"OUTPUTS": signature.outputs, "SPREAD": result.spread, "PROCESS_NOISE": result.process_noise}
+    head += "".join(f"{name} = {value!r}\n" for name, value in more.items() if value)
+    return "\n\n".join([head, *functions, *[_POSITIVE] * ("positive" in writer.called), *helpers])
+
+
+class _Writer:
+    """Writes functions of (t, state, *inputs), and notes what they have `called`."""
+
+    def __init__(
+        self, signature: Signature, names: dict[str, str], changes: Sequence[Expr], numbers: Mapping[str, Expr]
+    ):
+        self.signature, self.names, self.changes, self.numbers, self.called = (
+            signature,
+            names,
+            changes,
+            numbers,
+            set[str](),
+        )
+
+    def function(
+        self, name: str, doc: str, exprs: Sequence[Expr], more: Sequence[str] = (), tail: Sequence[str] = ()
+    ) -> str:
+        signature, names = self.signature, self.names
+        time, inputs = names[signature.time], [names[name] for name in signature.inputs]
+        body = [f"{', '.join(names[state] for state in signature.states)}{',' * (signature.dim == 1)} = state"]
+        spare, earlier = (f"w{i}" for i in count(1) if f"w{i}" not in names.values()), {}
+        for node in (*nodes_of("at", exprs), *nodes_of("change", exprs)):
+            if node[0] == "change":
+                value = f"change[{self.changes.index(node)}]"
+            elif (source := node[1][1]) in signature.states:
+                value = f"past({self._text(node[2])})[{signature.states.index(source)}]"
+            else:
+                value = "{0}({1}) if callable({0}) else {0}".format(names[source], self._text(node[2]))
+            earlier[node] = ("name", next(spare))
+            body.append(f"{earlier[node][1]} = {value}")
+        body += [f"{name} = {name}({time}) if callable({name}) else {name}" for name in inputs]
+        body += ["values = np.array([", *(f"    {self._text(expr, earlier)}," for expr in exprs), "], dtype=float)"]
+        lines = "".join(f"    {line}\n" for line in [f'"""{doc}"""', *body, *tail, "return values"])
+        return f"def {name}({', '.join([time, 'state', *inputs, *more])}):\n{lines}"
+
+    def _text(self, expr: Expr, earlier: Mapping[Expr, Expr] | None = None) -> str:
+        own = {f"§{name}": name for _, name in (earlier or {}).values()}
+        expr = rewritten(expr, {node: var(f"§{name}") for node, (_, name) in (earlier or {}).items()})
+        portable = _portable(substitute(expr, self.numbers), self.names | own)
+        self.called |= {node[0] for node in walk(portable)}
+        return unparse(portable)
 
 
 def _identifiers(variables: Sequence[str]) -> dict[str, str]:

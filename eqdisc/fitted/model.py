@@ -1,7 +1,7 @@
 """A fitted field with all that is known about it, as plain data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array, Trajectories
-from eqdisc.expressions.tree import Expr, to_sympy
+from eqdisc.expressions.tree import Expr, substitute, to_sympy, variables
 from eqdisc.fields.field import Field
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.symbolic import SymbolicField
@@ -59,6 +59,9 @@ class FittedModel:
         distance: The exact Hausdorff distance between the data and the model's curves, over short windows.
         settings: What the fit was asked for, and what it settled on, as plain data.
         certificate: With stated assumptions, what `certify` finds on the region, as plain data.
+        intervals: The 95% interval of each parameter from its profile, (parameters, 2), where those were found.
+        deviations: Under "spread" and "process_noise", each one's value and the ends of its 95% interval, by name.
+        effect_errors: The standard error of the logarithm of each run's own constants, (runs, constants that vary).
     """
 
     source: Field
@@ -79,6 +82,19 @@ class FittedModel:
     distance: float
     settings: Mapping[str, Any]
     certificate: Mapping[str, Any] | None = None
+    intervals: Array | None = None
+    deviations: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
+    effect_errors: Array | None = None
+
+    @property
+    def spread(self) -> dict[str, float]:
+        """For each constant that varies between runs, the standard deviation of its logarithm."""
+        return {name: entry[0] for name, entry in self.deviations.get("spread", {}).items()}
+
+    @property
+    def process_noise(self) -> dict[str, float]:
+        """For each state with noise in its dynamics, s in dx = f dt + s dW; for a map, the deviation in one step."""
+        return {name: entry[0] for name, entry in self.deviations.get("process_noise", {}).items()}
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -95,10 +111,29 @@ class FittedModel:
         names = self.source.signature.inputs
         return dict(zip(names, self.data.rules(names), strict=True))
 
+    def reads(self, name: str) -> bool:
+        """Whether a simulation depends on an input."""
+        stated = any(name in variables(expr) for kind, _, expr in self.statements if kind != "start")
+        return stated or self.source.reads(name) or name in self.source.signature.doses
+
     @cached_property
     def equations(self) -> dict[str, Any]:
         """{state: SymPy expression}. A constant that differs by run stays a symbol. A network has none."""
         return {state: to_sympy(expr) for state, expr in self.source.equations().items()}
+
+    @property
+    def statements(self) -> list[tuple[str, str, Expr]]:
+        """The formulas besides the equations: ("measured", "start" or "jump", the column or state, the formula)."""
+        starts = [("start", self.states[k], expr) for k, expr in self.transition.starts.items() if variables(expr)]
+        jumps = [("jump", self.states[k], expr) for k, expr in self.transition.jumps.items()]
+        outputs = zip(self.source.signature.outputs, self.observation.exprs, strict=False)
+        return [*(("measured", name, expr) for name, expr in outputs), *starts, *jumps]
+
+    @cached_property
+    def measured(self) -> dict[str, Any]:
+        """{column: SymPy expression}, for the columns that are not states."""
+        numbers = self.formula.numbers() if self.formula else {}
+        return {name: to_sympy(substitute(expr, numbers)) for kind, name, expr in self.statements if kind == "measured"}
 
     @property
     def formula(self) -> SymbolicField | None:

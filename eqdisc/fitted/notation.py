@@ -6,7 +6,7 @@ It rounds and regroups. What is saved or exported goes through `unparse`, which 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.digits import rounded
-from eqdisc.expressions.tree import ONE, Expr, mul, substitute, summands
+from eqdisc.expressions.tree import ONE, ZERO, Expr, add, mul, neg, num, substitute, summands, var
 from eqdisc.fields.symbolic import SymbolicField
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
@@ -48,9 +48,11 @@ class Notation(NamedTuple):
     minus: str
     negative: str
     times: str
+    comma: str
     quotient: str
     power: str
     rate: str
+    at: str  # a variable at some time
     stacked: bool  # whether a fraction and an exponent stand clear without brackets
 
 
@@ -78,15 +80,16 @@ TEXT = Notation(
     name=lambda name: name if name.isidentifier() else f"`{printable(name)}`",
     number=str,
     call=_call("{}({})"),
-    brackets="({})", plus=" + ", minus=" - ", negative="-", times="*",
-    quotient="{}/{}", power="{}^{}", rate="d{}/d{}", stacked=False,
+    brackets="({})", plus=" + ", minus=" - ", negative="-", times="*", comma=", ",
+    quotient="{}/{}", power="{}^{}", rate="d{}/d{}", at="{}({})", stacked=False,
 )  # fmt: skip
 LATEX = Notation(
     name=_name(lambda s: rf"\text{{{s.translate(_LATEX_ESCAPES)}}}", lambda s: "\\" * (len(s) > 1) + s, "{}_{{{}}}"),
     number=_number("{}", r"{} \times 10^{{{}}}"),
     call=_call(r"\operatorname{{{}}}\left({}\right)", sqrt=r"\sqrt{{{1}}}", abs=r"\left|{1}\right|"),
-    brackets=r"\left({}\right)", plus=" + ", minus=" - ", negative="-", times=r" \cdot ",
-    quotient=r"\frac{{{}}}{{{}}}", power="{{{}}}^{{{}}}", rate=r"\frac{{d\,{}}}{{d\,{}}}", stacked=True,
+    brackets=r"\left({}\right)", plus=" + ", minus=" - ", negative="-", times=r" \cdot ", comma=", ",
+    quotient=r"\frac{{{}}}{{{}}}", power="{{{}}}^{{{}}}", rate=r"\frac{{d\,{}}}{{d\,{}}}",
+    at=r"{}\left({}\right)", stacked=True,
 )  # fmt: skip
 MATHML = Notation(
     name=_name(
@@ -99,10 +102,10 @@ MATHML = Notation(
     ),
     brackets="<mrow><mo>(</mo>{}<mo>)</mo></mrow>",
     plus='<mo form="infix">+</mo>', minus='<mo form="infix">−</mo>', negative='<mo form="prefix">−</mo>',
-    times='<mo lspace="0.12em" rspace="0.12em">·</mo>',
+    times='<mo lspace="0.12em" rspace="0.12em">·</mo>', comma="<mo>,</mo>",
     quotient="<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>", power="<msup><mrow>{}</mrow><mrow>{}</mrow></msup>",
     rate="<mfrac>" + '<mrow><mi>d</mi><mspace width="0.15em"/>{}</mrow>' * 2 + "</mfrac>",
-    stacked=True,
+    at="{}<mrow><mo>(</mo>{}<mo>)</mo></mrow>", stacked=True,
 )  # fmt: skip
 
 
@@ -116,8 +119,17 @@ class Written(NamedTuple):
         return f"{self.left} = {''.join(self.terms)}"
 
 
-def written(field: SymbolicField, notation: Notation, errors: Array | None = None) -> list[Written]:
-    """The field's equations, each fitted number down to the leading digit of its entry in `errors`, or with three."""
+def written(
+    field: SymbolicField,
+    notation: Notation,
+    errors: Array | None = None,
+    statements: Sequence[tuple[str, str, Expr]] = (),
+) -> list[Written]:
+    """The field's equations, each fitted number down to the leading digit of its entry in `errors`, or with three.
+
+    Args:
+        statements: Further formulas to write after them, as in `FittedModel.statements`.
+    """
     signature = field.signature
     errors = np.full(len(field.parameters), np.nan) if errors is None else errors
     values = {
@@ -134,10 +146,17 @@ def written(field: SymbolicField, notation: Notation, errors: Array | None = Non
                 total, spread = row.get(part.expr, (0.0, None))
                 spread = spread if error is None else min(abs(error * share), spread or math.inf)
                 row[part.expr] = total + weight * share, spread
-    return [
-        Written(notation.rate.format(*map(notation.name, (state, signature.time))), _terms(row, values, notation))
-        for state, row in zip(signature.states, rows, strict=True)
+    time = notation.name(signature.time)
+    later = _operand(add(var(signature.time), num(signature.interval)), _SUM, notation)
+    lefts = [
+        notation.at.format(name, later) if signature.interval else notation.rate.format(name, time)
+        for name in map(notation.name, signature.states)
     ]
+    for kind, name, expr in statements:
+        own = notation.name(name)
+        lefts.append(own if kind == "measured" and name not in signature.states else notation.call(kind, own))
+        rows.append({expr: (1.0, None)})
+    return [Written(left, _terms(row, values, notation)) for left, row in zip(lefts, rows, strict=True)]
 
 
 def as_text(expr: Expr) -> str:
@@ -175,6 +194,24 @@ def _operand(expr: Expr, needed: int, notation: Notation) -> str:
     return _bound(text, strength, needed, notation)
 
 
+def _as_typed(expr: Expr) -> Expr | None:
+    """The call of step, min or max that the parser wrote out as this expression, if there was one."""
+    match expr:
+        case ("div", ("add", ("num", 1.0), ("sign", a)), ("num", 2.0)):
+            return ("step", a)
+        case ("div", ("add", total, ("abs", _) | ("mul", ("num", -1.0), ("abs", _)) as gap), ("num", 2.0)):
+            name, inside = ("max", gap[1]) if gap[0] == "abs" else ("min", gap[2][1])
+            if inside == total or neg(total) == inside:  # the other argument was 0
+                return (name, total, ZERO)
+            if (
+                total[0] == inside[0] == "add"
+                and inside[1] == total[1]
+                and inside[2] in (neg(total[2]), ("mul", ("num", -1.0), total[2]))
+            ):
+                return (name, *total[1:])
+    return None
+
+
 def _signed(expr: Expr, notation: Notation) -> tuple[bool, str, int]:
     """Whether a minus sign leads `expr`, what follows that sign, and how tightly that binds."""
     kind = expr[0]
@@ -183,6 +220,14 @@ def _signed(expr: Expr, notation: Notation) -> tuple[bool, str, int]:
         return expr[1] < 0, notation.number(text), _PRODUCT if "e" in text and notation.stacked else _ATOM
     if kind == "var":
         return False, notation.name(expr[1]), _ATOM
+    if kind == "at":
+        return False, notation.at.format(*(_operand(part, _SUM, notation) for part in expr[1:])), _ATOM
+    if shorter := _as_typed(expr):
+        return (
+            False,
+            notation.call(shorter[0], notation.comma.join(_operand(a, _SUM, notation) for a in shorter[1:])),
+            _ATOM,
+        )
     if kind == "add":
         return False, "".join(_joined(summands(expr), notation)), _SUM
     if kind == "pow":
@@ -190,7 +235,7 @@ def _signed(expr: Expr, notation: Notation) -> tuple[bool, str, int]:
         return False, notation.power.format(_operand(expr[1], _ATOM, notation), exponent), _POWER
     if kind not in ("mul", "div"):
         return False, notation.call(kind, _operand(expr[1], _SUM, notation)), _ATOM
-    if kind == "mul" and expr[2][0] == "div":
+    if kind == "mul" and expr[2][0] == "div" and not _as_typed(expr[2]):
         return _signed(("div", mul(expr[1], expr[2][1]), expr[2][2]), notation)
     (minus_a, a, strength_a), (minus_b, b, strength_b) = _signed(expr[1], notation), _signed(expr[2], notation)
     negative = minus_a != minus_b

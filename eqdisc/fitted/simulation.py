@@ -2,7 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,17 +12,14 @@ from typing import Any, TextIO
 import numpy as np
 
 from eqdisc.data.inputs import Inputs
-from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.fields.field import Field
-from eqdisc.fields.transition import Solution
-from eqdisc.fitted.constants import covariance_root, multiplier
+from eqdisc.fitted.bands import follow, half_band, path_count, paths
 from eqdisc.fitted.model import FittedModel
-from eqdisc.options import check_among, check_mapping
-from eqdisc.solve.sensitivity import responses
+from eqdisc.options import check_among, check_mapping, check_whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,7 @@ class Simulation:
     """A solution of the fitted equations.
 
     Attributes:
-        x: The states, (time, dim), in the order of `names`; NaN after a divergence.
+        x: The states and then any other measured columns, (time, names); NaN after a divergence.
         status: "ok" or "diverged".
         diverged_at: The time at which it diverged, if it did.
         left_data_at: The first time at which the states or an input are where the data are not, if there is one.
@@ -42,16 +40,22 @@ class Simulation:
     diverged_at: float | None
     left_data_at: float | None
     time_name: str = field(repr=False)
-    _half_band: Callable[[], Array] = field(repr=False)
+    _band: Callable[[], tuple[Array, Array]] = field(repr=False)
+    _paths: Callable[[int], Array] = field(repr=False)
 
     @cached_property
     def band(self) -> tuple[Array, Array]:
-        """The low and high ends (time, dim) of the 95% band that the constants' uncertainty gives, to first order.
+        """The low and high ends (time, names) of the 95% band that the constants' uncertainty gives, to first order.
 
-        It leaves out the noise, any error in the start, and the chance that the terms are wrong. A network's is NaN.
+        With noise in the dynamics or constants that vary, it holds 95% of the sample paths instead. It leaves out the
+        sensor's noise, any error in the start, and the chance that the terms are wrong. A network's is NaN.
         """
-        half = self._half_band()[:, : self.x.shape[1]]
-        return self.x - half, self.x + half
+        return self._band()
+
+    def paths(self, count: int = 20) -> Array:
+        """Sample paths (count, time, names), each with its own constants, subject and noise in the dynamics."""
+        check_whole("count", count, 1, 10**8 // self.x.size + 1)
+        return self._paths(count)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -72,31 +76,6 @@ class Simulation:
         write_csv(target, [self.time_name, *self.names, *ends], table.tolist())
 
 
-def follow(result: FittedModel, x0: Array, course: Samples, effort: float = math.inf) -> Solution:
-    """Solve the result's equations, from arguments that are known to be sound."""
-    coverage = result.coverage
-    size = np.maximum(-coverage.low, coverage.high)[: len(x0)]
-    with np.errstate(all="ignore"):
-        return result.transition.solve(result.flow, x0, course, size, effort)
-
-
-def half_band(result: FittedModel, course: Samples, solution: Solution) -> Array:
-    """Half the width of the 95% band around each channel of a solution, (time, channels)."""
-    half, field = np.full((len(course), len(result.channels)), np.nan), result.flow
-    if len(result.covariance) == len(result.source.parameters):
-        mesh, root = Mesh.through(course, solution.position), covariance_root(result.covariance)
-        with np.errstate(all="ignore"):
-            parts: Iterable[Array] = responses(result.transition, field, solution.nodes, mesh, root)
-            if field.signature.outputs:
-                moves, z = np.concatenate(list(parts)), mesh.samples.points(solution.x[: len(mesh.samples)])
-                outputs = (
-                    result.observation.linearise(field, z)[1] @ moves + result.observation.sensitivity(field, z) @ root
-                )
-                parts = [np.concatenate([moves, outputs], axis=1)]
-            half[: len(mesh.samples)] = np.concatenate([np.linalg.norm(part, axis=2) for part in parts])
-    return multiplier(result.freedom) * half
-
-
 def run_index(source: Field, run: Any) -> int:
     """The place of the run with this label. None will do unless constants differ by run."""
     runs = source.signature.runs
@@ -110,25 +89,51 @@ def run_index(source: Field, run: Any) -> int:
     return runs.index(str(run))
 
 
-def simulate(result: FittedModel, x0: Any, t: Any, inputs: Any, run: Any) -> Simulation:
-    source, signature, coverage = result.source, result.source.signature, result.coverage
-    start, needed = _start(signature.states, x0), [name for name in signature.inputs if source.reads(name)]
-    course = _course(result, t, {} if inputs is None else inputs, needed, run_index(source, run))
-    solution = follow(result, start, course)
-
+def simulate(result: FittedModel, x0: Any, t: Any, inputs: Any, run: Any, seed: int = 0) -> Simulation:
+    signature, coverage, index = result.source.signature, result.coverage, run_index(result.source, run)
+    start, needed = _start(signature.states, x0), [name for name in signature.inputs if result.reads(name)]
+    course = _course(result, t, {} if inputs is None else inputs, needed, index)
+    flow, spread = subject(result, None if run is None else index)
+    solution = follow(result, result.transition.dosed(flow, start, course), course, field=flow)
+    with np.errstate(all="ignore"):
+        x = result.observation.readings(flow, course.points(solution.x))
     outside = coverage.misses(solution.x)
     for k in map(signature.inputs.index, needed):
         outside |= coverage.beyond(course.u[:, k], signature.dim + k) & ~np.isnan(solution.x[:, 0])
+    drawn = partial(paths, result, flow, start, course, seed=seed, spread=spread)
+
+    def band() -> tuple[Array, Array]:
+        if result.process_noise or spread is not None:
+            with warnings.catch_warnings(action="ignore"):  # where every path has diverged
+                low, high = np.nanquantile(drawn(path_count(course)), [0.025, 0.975], axis=0)
+            return low, high
+        half = half_band(result, course, solution, flow, start)
+        return x - half, x + half
+
     return Simulation(
         t=course.t,
-        x=solution.x,
-        names=signature.states,
+        x=x,
+        names=(
+            *signature.states,
+            *(f"{name} (measured)" if name in signature.states else name for name in signature.outputs),
+        ),
         status="ok" if solution.diverged_at is None else "diverged",
         diverged_at=solution.diverged_at,
         left_data_at=float(course.t[outside.argmax()]) if outside.any() else None,
         time_name=signature.time,
-        _half_band=partial(half_band, result, course, solution),
+        _band=band,
+        _paths=drawn,
     )
+
+
+def subject(result: FittedModel, run: int | None) -> tuple[Field, Array | None]:
+    """The field of one run or of a typical subject, and how uncertain the logarithm of each varying constant is."""
+    flow: Any = result.flow
+    if result.effect_errors is None:
+        return flow, None
+    if run is None:
+        return flow.with_effects(0 * flow.effects), np.array([result.spread[name] for name in flow.varying])
+    return flow, result.effect_errors[run]
 
 
 def _course(result: FittedModel, t: Any, inputs: Any, needed: list[str], run: int) -> Samples:
@@ -136,13 +141,16 @@ def _course(result: FittedModel, t: Any, inputs: Any, needed: list[str], run: in
     inputs = dict(inputs.items()) if hasattr(inputs, "items") else inputs
     check_mapping("inputs", inputs, "{'heater': values}")
     check_among("inputs", inputs, tuple(dict.fromkeys((*names, *data.input_names))), "an input of the model")
-    if missing := [name for name in needed if name not in inputs]:
+    if missing := [name for name in needed if name not in inputs and name not in data.doses]:
         raise InputError(f"The model needs the input {missing[0]!r}. Give its samples at the times t, or one number.")
     if (times := _numbers(t)).ndim != 1 or not times.size:
         raise InputError(
             f"t={_brief(t)} is not a list of times. Give increasing ones, such as np.linspace(0, 10, 101)."
         )
-    given = {name: inputs[name] if name in needed else 0.0 for name in names}
+    for name in set(data.doses) & set(inputs):
+        if np.ndim(inputs[name]) == 0:  # one amount is given once, and not at every time
+            inputs[name] = np.r_[_numbers(inputs[name]), np.zeros(len(times) - 1)]
+    given = {name: inputs.get(name, 0.0) if name in needed else 0.0 for name in names}
     clock = Trajectories(
         times, np.zeros(len(times)), result.states[:1], inputs=given, between=result.between, time_name=data.time_name
     )

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from eqdisc.data.trajectories import Trajectories
+from eqdisc.data.trajectories import BY_NAME, BY_VALUE, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.expressions.parser import parse, unparse
 from eqdisc.fields import kinds
+from eqdisc.fields.measured import Measured
 from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.symbolic import SymbolicField
@@ -24,13 +25,15 @@ from eqdisc.fitted.model import Finding, FittedModel
 from eqdisc.folders import ARRAYS, CHECKPOINT, SUMMARY, claimed, write_whole
 from eqdisc.search.score import Alternative
 from eqdisc.solve.collocation import Collocation
+from eqdisc.solve.experiment import Experiment
+from eqdisc.solve.maps import Map
 from eqdisc.theory.budget import Budget
 
 FORMAT = 2  # the newest. A result is written in the oldest format that holds it.
 
 # The closed tables of what a saved result may name, each with the kind that goes without saying.
-TRANSITIONS: dict[str, Any] = {kind.kind: kind for kind in (Collocation,)}
-OBSERVATIONS: dict[str, Any] = {kind.kind: kind for kind in (Observation,)}
+TRANSITIONS: dict[str, Any] = {kind.kind: kind for kind in (Collocation, Experiment, Map)}
+OBSERVATIONS: dict[str, Any] = {kind.kind: kind for kind in (Observation, Measured)}
 _PARTS = {"transition": (TRANSITIONS, Collocation.kind), "observation": (OBSERVATIONS, Observation.kind)}
 
 
@@ -58,10 +61,23 @@ def save(result: FittedModel, folder: Path) -> None:
 def files(result: FittedModel) -> dict[str, bytes]:
     """The contents of a saved result, by file name. The last marks its folder as finished."""
     data, source, buffer = result.data, result.source, io.BytesIO()
+    more: dict[str, Any] = {name: array for name in _OPTIONAL if (array := getattr(result, name)) is not None}
+    more |= {
+        f"{kind} {data.names.index(name)}": np.concatenate(runs)
+        for kind in BY_VALUE
+        for name, runs in getattr(data, kind).items()
+    }
+    stated = {kind: names for kind in BY_NAME if (names := getattr(data, kind))}
+    newer = (
+        more.keys() - {"intervals"}
+        or stated
+        or any((np.diff(t) == 0).any() for t in data.t)
+        or isinstance(source, NeuralField)
+    )
     np.savez(
         buffer, parameters=source.parameters, covariance=result.covariance, fitted=np.vstack(result.fitted),
         t=np.concatenate(data.t), x=np.vstack(data.x), u=np.vstack(data.u), lengths=[len(t) for t in data.t],
-        flags=result.flags,
+        flags=result.flags, **more,
     )  # fmt: skip
     parts = {name: getattr(result, name) for name in _PARTS}
     parts = {
@@ -69,9 +85,7 @@ def files(result: FittedModel) -> dict[str, bytes]:
     }
     summary = plain(
         {
-            "format": 1
-            if data.between in ("hold", "linear") and not parts and not isinstance(source, NeuralField)
-            else 2,
+            "format": 1 if data.between in ("hold", "linear") and not (parts or newer) else 2,
             **parts,
             "equations": {state: unparse(expr) for state, expr in source.equations().items()},
             "verdict": result.verdict,
@@ -81,7 +95,8 @@ def files(result: FittedModel) -> dict[str, bytes]:
             "noise": result.noise,
             "certificate": result.certificate,
             "settings": result.settings,
-            "data": {name: getattr(data, name) for name in ("names", "input_names", *_ABOUT_DATA)},
+            "data": {name: getattr(data, name) for name in ("names", "input_names", *_ABOUT_DATA)} | stated,
+            "deviations": result.deviations,
             "field": kinds.describe(source),
             "options": [
                 {"field": o.source.describe(), "parameters": o.source.parameters, "score": o.score, "misfit": o.misfit}
@@ -97,6 +112,7 @@ def files(result: FittedModel) -> dict[str, bytes]:
 
 
 _NUMBERS = ("freedom", "lipschitz", "distance")
+_OPTIONAL = ("intervals", "effect_errors")
 _ABOUT_DATA = ("between", "labels", "time_name", "time_unit", "notes")
 
 
@@ -127,13 +143,22 @@ def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any], module: Any
     source, about = kinds.restore(summary["field"], arrays["parameters"], module=module), summary["data"]
     t, x, u, fitted = (np.split(arrays[name], np.cumsum(arrays["lengths"])[:-1]) for name in ("t", "x", "u", "fitted"))
     inputs: dict[str, Any] = {name: [run[:, k] for run in u] for k, name in enumerate(about["input_names"])}
+    stated: dict[str, Any] = {kind: about.get(kind, ()) for kind in BY_NAME}
+    for kind in BY_VALUE:
+        keys = {name: key for k, name in enumerate(about["names"]) if (key := f"{kind} {k}") in arrays}
+        stated[kind] = {name: np.split(arrays[key], np.cumsum(arrays["lengths"])[:-1]) for name, key in keys.items()}
     return dict(
+        **{name: arrays.get(name) for name in _OPTIONAL},
+        deviations={
+            kind: {name: [float(number) for number in entry] for name, entry in entries.items()}
+            for kind, entries in summary.get("deviations", {}).items()
+        },
         **{
             name: table[summary[name]["kind"]].restore(summary[name]) if name in summary else table[usual]()
             for name, (table, usual) in _PARTS.items()
         },
         source=source,
-        data=Trajectories(t, x, about["names"], inputs=inputs, **{name: about[name] for name in _ABOUT_DATA}),
+        data=Trajectories(t, x, about["names"], inputs=inputs, **stated, **{name: about[name] for name in _ABOUT_DATA}),
         flags=arrays["flags"] if "flags" in arrays else np.zeros(arrays["fitted"].shape, dtype=np.int8),
         fitted=tuple(fitted),
         noise=np.array(summary["noise"], dtype=float),

@@ -41,6 +41,11 @@ def interpolated(samples: Samples, smoothed: FirstGuess) -> FirstGuess:
     return FirstGuess(Curve(samples, _within_limits(samples, samples.y)), Noise.white(variance))
 
 
+def of_map(samples: Samples) -> FirstGuess:
+    """A map need not be smooth in time, so the samples are taken as they are."""
+    return interpolated(samples, smoothed(samples))
+
+
 def _noise(samples: Samples, values: Array, squares: Array) -> Noise:
     return Noise.white(fit_variance(samples, Curve(samples, values).at_samples(), squares, 0.5 * ~np.isnan(squares)))
 

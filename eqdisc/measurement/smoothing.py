@@ -21,11 +21,24 @@ def smooth(samples: Samples) -> tuple[Array, Array]:
     for k in np.flatnonzero(samples.measured):
         rows = samples.seen[:, k]
         t, y = samples.axis[rows], (samples.y[rows, k] - samples.y[rows, k].mean()) / samples.scale[k]
-        left, deviation = _whittaker(t, y, piece[rows])
+        t, one, means, moment = _averaged(t, y)
+        left, deviation = _whittaker(t, means, piece[rows][one])
+        if len(t) < len(y):  # replicates show the noise directly
+            left, deviation = (
+                left[moment] + y - means[moment],
+                np.sqrt(np.sum((y - means[moment]) ** 2) / (len(y) - len(t))),
+            )
         values[rows, k] -= left * samples.scale[k]
         size = np.sqrt(np.mean(left**2))
         residual[rows, k] = samples.scale[k] * deviation * (left / size if size > 0 else 1.0)
     return values, residual
+
+
+def _averaged(t: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+    """The distinct times, the first sample and the mean of `y` at each, and each sample's place among them."""
+    new = np.diff(t, prepend=-np.inf) > 0
+    moment = np.cumsum(new) - 1
+    return t[new], np.flatnonzero(new), np.bincount(moment, y) / np.bincount(moment), moment
 
 
 def _whittaker(t: Array, y: Array, piece: Array) -> tuple[Array, float]:
@@ -64,11 +77,15 @@ class Curve:
 
     def __init__(self, samples: Samples, values: Array):
         self._axis, self._pace, self._splines = samples.axis, np.r_[samples.pace, samples.pace[-1]], {}
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        self._dim, self._limits = values.shape[1], (1.3 * low - 0.3 * high, 1.3 * high - 0.3 * low)
+        low, high, least = np.fmin.reduce(values), np.fmax.reduce(values), np.fmin.reduce(samples.y)
+        least[samples.censored.any(axis=0)] = 0
+        self._dim, self._limits = (
+            values.shape[1],
+            (np.fmax(1.3 * low - 0.3 * high, np.where(least > 0, least / 2, -np.inf)), 1.3 * high - 0.3 * low),
+        )
         for k in np.flatnonzero(samples.measured):
             rows = ~np.isnan(values[:, k])
-            axis, y = self._axis[rows], values[rows, k]
+            axis, _, y, _ = _averaged(self._axis[rows], values[rows, k])
             if len(y) == 1:
                 axis, y = np.r_[axis, axis + 1], np.r_[y, y]
             self._splines[k] = CubicSpline(axis, y)
@@ -82,5 +99,5 @@ class Curve:
         out = np.full((len(position), self._dim), np.nan)
         for k, spline in self._splines.items():
             out[:, k] = spline(where, derivative) / self._pace[position.astype(int)] ** derivative
-        # Across a long gap, a spline can swing far beyond the data.
+        # Across a long gap, a spline can swing far beyond the data. An amount stays positive.
         return out if derivative else np.clip(out, *self._limits)

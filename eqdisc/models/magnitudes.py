@@ -13,14 +13,21 @@ from eqdisc.fields.symbolic import Part
 
 
 def magnitudes(
-    parts: Sequence[Part], constants: Sequence[str], region: Region, given: Mapping[str, float]
+    parts: Sequence[Part],
+    constants: Sequence[str],
+    region: Region,
+    given: Mapping[str, float],
+    ties: Sequence[tuple[Expr, Expr]] = (),
 ) -> dict[str, float]:
     """A size for every constant and state at which each summand matters as much as the others.
 
     This is dimensional analysis on the data's own scales: in logarithms it is linear, so least squares solves it.
+    Each of the `ties` is two more expressions of one size, in which <output>§read stands for an output's readings.
     """
     signature = region.signature
-    sizes = dict(zip(signature.variables, np.sqrt(np.mean(region.points**2, axis=0)), strict=False))
+    sizes = dict(zip(signature.variables, np.sqrt(np.mean(region.points**2, axis=0)), strict=False)) | dict(
+        region.sizes
+    )
     for name, starts in zip(signature.states, np.abs(region.starts).T, strict=True):
         if np.isnan(sizes[name]) and (starts > 0).any():
             sizes[name] = starts[starts > 0].mean()
@@ -37,6 +44,10 @@ def magnitudes(
         if kind == "var":
             return basis[unknown.index(a)] if a in unknown else np.log(sizes[a]) * basis[-1]
         first = size(a)
+        if kind in ("at", "change"):
+            return first + (kind == "change") * np.log(min(region.pace * region.step, 1)) * basis[-1]
+        if kind == "sign":
+            return zero
         if kind == "pow" and node[2][0] == "num":
             return node[2][1] * first
         if kind in ("mul", "div", "add", "pow"):
@@ -58,7 +69,9 @@ def magnitudes(
             rate = np.log(region.rates[k]) * basis[-1]
             if np.isnan(region.rates[k]):
                 rate = size(("var", signature.states[k])) + pace * basis[-1]
+            rate = size(("var", signature.states[k])) if signature.interval else rate
             rows.extend(size(summand) - rate for summand in summands(part.expr))
+    rows.extend(3 * (size(a) - size(b)) for a, b in ties)
     system = np.array(rows).reshape(-1, len(basis))
     logs = np.linalg.lstsq(system[:, :-1], -system[:, -1])[0] if unknown else []
     return sizes | dict(zip(unknown, np.exp(np.clip(logs, -200, 200)), strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from eqdisc import options
 from eqdisc.data.samples import TIME
-from eqdisc.data.trajectories import Array
+from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.expressions.parser import parse
 from eqdisc.expressions.tree import factorise, mul, var
@@ -19,9 +19,12 @@ from eqdisc.fields.library import MOST_COLUMNS, Library
 from eqdisc.fields.signature import Region, Signature
 from eqdisc.fields.symbolic import Constant, Part, SymbolicField
 from eqdisc.fields.terms import FAMILIES, Term, Variable, functions, monomials, waves
+from eqdisc.fields.transition import Transition
 from eqdisc.models import knowledge
 from eqdisc.models.guesses import constant_names, starting_fields
 from eqdisc.models.magnitudes import frequencies, magnitudes
+from eqdisc.solve.experiment import Experiment
+from eqdisc.solve.maps import Map, usual_interval, with_every_step
 
 _COLUMNS_OF_FUNCTIONS = 2000  # by default, the dearest function terms are left out beyond this
 # A larger library, or one in more variables, is not checked against the terms that it leaves out.
@@ -43,6 +46,8 @@ class Sindy(Model):
         conserved: Weighted sums of states that stay constant.
         forbidden: Terms to leave out, as a list for all equations or as {state: list}.
         size: Return the best model with this many terms in all, instead of the most probable one.
+        process_noise: Whether there is noise in the dynamics, or the states that have it.
+        discrete: Whether to find the next row's values, and not rates.
     """
 
     degree: int | None = None
@@ -55,6 +60,8 @@ class Sindy(Model):
     conserved: Sequence[str] = ()
     forbidden: knowledge.Forbidden = ()
     size: int | None = None
+    process_noise: bool | Sequence[str] = False
+    discrete: bool = False
 
     def __post_init__(self) -> None:
         if self.size is not None:
@@ -66,6 +73,9 @@ class Sindy(Model):
             options.check_among("functions", self.functions, FAMILIES, "a family of functions")
         options.check_whole("order", self.order, 1, 4)
         options.check_flag("time", self.time)
+        options.check_flag("discrete", self.discrete)
+        if self.discrete and (self.order > 1 or self.conserved):
+            raise InputError("A map takes neither order= nor conserved=. Leave those out, or write a Formula.")
         options.check_list("terms", self.terms, "['x*exp(-k*y)']")
         options.check_list("conserved", self.conserved, "['free + bound']")
         options.check_mapping("known", self.known, "{x: '-0.3*x'}")
@@ -76,10 +86,19 @@ class Sindy(Model):
         for terms in self.forbidden.values() if isinstance(self.forbidden, Mapping) else [self.forbidden]:
             options.check_list("forbidden", terms, "['x*y']")
 
+    def prepared(self, data: Trajectories) -> Trajectories:
+        return with_every_step(data) if self.discrete else data
+
+    def signature(self, data: Trajectories) -> Signature:
+        return replace(super().signature(data), interval=usual_interval(data) if self.discrete else 0.0)
+
+    def transition(self, signature: Signature) -> Transition | None:
+        return Map() if self.discrete else Experiment(noisy=True) if self.process_noise else None
+
     def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:
         signature = region.signature
         parts = [ways[0] for ways in self.fixed_parts(signature)]
-        return starting_fields(parts, region, rng, guesses={}, bounds={}, by_run=())
+        return starting_fields(parts, region, rng)
 
     def fixed_parts(self, signature: Signature) -> list[list[Part]]:
         known = knowledge.known_parts(signature, self.known, knowledge.conservation(signature, self.conserved))

@@ -85,7 +85,7 @@ def through_time(figure: Figure, result: FittedModel, samples: Samples, stretche
     """A row for each state, with the simulation on the left and the residuals on the right; then the inputs."""
     signature, unit = result.source.signature, result.data.time_unit
     states = sorted(np.argsort(~samples.measured, kind="stable")[:MOST_STATES])
-    inputs = [k for k, name in enumerate(signature.inputs) if result.source.reads(name)][:MOST_INPUTS]
+    inputs = [k for k, name in enumerate(signature.inputs) if result.reads(name)][:MOST_INPUTS]
     rows = len(states) + len(inputs)
     height = 2.8 if rows == 1 else 2.0 if rows < 4 else 1.25
     grid = panels(figure, rows, 2, (5.0, height), top=0.65, width_ratios=(5, 3))
@@ -102,8 +102,11 @@ def through_time(figure: Figure, result: FittedModel, samples: Samples, stretche
     for (left, right), k in zip(grid[len(states) :], inputs, strict=True):
         for stretch, colour in zip(stretches, COLOURS, strict=False):
             steps = "steps-post" if samples.inputs.rules[k] == "hold" else "default"
+            if samples.inputs.doses[k]:
+                left.vlines(samples.t[stretch.rows], 0, samples.u[stretch.rows, k], color=colour)
+                continue
             left.plot(samples.t[stretch.rows], samples.u[stretch.rows, k], color=colour, linewidth=1, drawstyle=steps)
-        left.set_ylabel(label(f"{signature.inputs[k]} (input)", width))
+        left.set_ylabel(label(f"{signature.inputs[k]} ({'dose' if samples.inputs.doses[k] else 'input'})", width))
         right.remove()
 
     for column, title in zip(grid.T, ("Data and simulation", "Residuals"), strict=True):

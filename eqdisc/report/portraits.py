@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.certification import certificate_of
+from eqdisc.expressions.tree import nodes_of
 from eqdisc.fields.field import Field
 from eqdisc.fields.signature import Signature
 from eqdisc.fitted.coverage import Coverage
@@ -30,7 +31,10 @@ def planes(signature: Signature) -> list[tuple[int, int]]:
 
 def is_autonomous(field: Field) -> bool:
     """Whether the states alone decide the field."""
-    return not (field.differs_by_run or any(map(field.reads, (*field.signature.inputs, field.signature.time))))
+    plain = not (field.varying or field.signature.interval or nodes_of("at", field.equations().values()))
+    return plain and not (
+        field.differs_by_run or any(map(field.reads, (*field.signature.inputs, field.signature.time)))
+    )
 
 
 def phase_portrait(figure: Figure, field: Field, points: Array, curves: Sequence[Array], most: int = 3) -> None:

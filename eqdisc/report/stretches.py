@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eqdisc.data.inputs import Inputs
 from eqdisc.data.mesh import Mesh
-from eqdisc.data.samples import TIME, Samples
+from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
+from eqdisc.expressions.tree import nodes_of
+from eqdisc.fitted.bands import follow, half_band
 from eqdisc.fitted.model import FittedModel
-from eqdisc.fitted.simulation import follow, half_band
 
 MOST_RUNS = 4
 _MOST_TRAVEL = 50  # times its range that a state may move in the stretch that is shown
@@ -42,7 +42,7 @@ class Stretch:
 
 def compare(result: FittedModel, samples: Samples) -> list[Stretch]:
     """Up to `MOST_RUNS` runs, each simulated from its fitted start. Of many, those that differ most are taken."""
-    first, predicted = np.flatnonzero(samples.first), result.predicted
+    first, predicted = np.flatnonzero(samples.first), np.nan_to_num(result.predicted)
     last, span = (
         np.r_[first[1:], len(samples)],
         np.ptp(predicted, axis=0) + 1e-8 * np.abs(predicted).max(axis=0) + 1e-300,
@@ -59,7 +59,7 @@ def compare(result: FittedModel, samples: Samples) -> list[Stretch]:
 
 
 def _stretch(result: FittedModel, samples: Samples, run: int, offset: int, span: Array, effort: float) -> Stretch:
-    fitted, label = result.predicted[offset : offset + len(result.fitted[run])], result.data.labels[run]
+    fitted, label = np.nan_to_num(result.predicted[offset : offset + len(result.fitted[run])]), result.data.labels[run]
     coarse = fitted[:: 1 + len(fitted) // 5000, samples.measured] / span[samples.measured]
     travel = np.abs(np.diff(coarse, axis=0)).sum(axis=0).max()
     whole = result.verdict == "uninformative" or travel < 1.5 * _MOST_TRAVEL
@@ -69,15 +69,16 @@ def _stretch(result: FittedModel, samples: Samples, run: int, offset: int, span:
         nothing = np.empty((0, len(span)))
         return Stretch(label, slice(offset, offset + count), t[:0], nothing, nothing, t[:0], True)
 
+    smooth = result.transition.divisible and not nodes_of("change", result.observation.exprs)
     parts, restarts, start, length = [], [], 0, len(t)
     for piece in range(_MOST_PIECES):
         rows = slice(start, start + length)
-        course, places = _refined(Samples.course(t[rows], u[rows], samples.dim, run), result.transition.divisible)
+        course, places = _refined(Samples.course(t[rows], u[rows], samples.dim, run), smooth)
         solution = follow(result, fitted[start, : samples.dim], course, effort)
         half, effort = half_band(result, course, solution), effort - solution.calls
         x = result.observation.readings(result.source, course.points(solution.x))
-        gone = ~(np.abs(x - fitted[0]) < _FAR * span)[:, samples.measured].all(axis=1)
-        lost = gone | (half > span / 2)[:, samples.measured].any(axis=1)
+        gone = (np.abs(x - fitted[0]) > _FAR * span)[:, samples.measured].any(axis=1) | np.isnan(solution.x[:, 0])
+        lost = gone | (half > span / 2)[:, samples.measured].any(axis=1) & (not result.process_noise)
         # Constants too uncertain for any forecast are shown as such, by the band.
         lost = lost if places.searchsorted(lost.argmax()) >= len(t) // 40 else gone
         steps = max(int(places.searchsorted(lost.argmax())) - 1, 1) if lost.any() else len(t[rows]) - 1
@@ -95,7 +96,5 @@ def _stretch(result: FittedModel, samples: Samples, run: int, offset: int, span:
 def _refined(course: Samples, divisible: bool) -> tuple[Samples, Array]:
     """The course with each interval cut into as many parts as a smooth drawing needs, and where its own times went."""
     h = course.h
-    mesh = Mesh(course, np.ceil(_DRAWN * divisible * np.maximum(h / h.sum(), 1 / len(h))).clip(1).astype(int))
-    z = np.vstack([mesh.context[:, 0], course.points(np.zeros((1, course.dim)), [-1])])
-    inputs = Inputs.of(z[:, TIME], z[:, course.dim : TIME], course.inputs.rules)
-    return Samples.course(z[:, TIME], inputs, course.dim, course.run[0]), mesh.at_samples
+    mesh = Mesh(course, np.ceil(_DRAWN * divisible * (h > 0) * np.maximum(h / h.sum(), 1 / len(h))).clip(1).astype(int))
+    return mesh.as_course(), mesh.at_samples

@@ -7,11 +7,12 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
 
+from eqdisc.data.inputs import DOSE
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.digits import rounded
 from eqdisc.expressions.tree import to_sympy
 from eqdisc.fields.neural import NeuralField
-from eqdisc.fitted.constants import rows
+from eqdisc.fitted.constants import rows, subject_rows
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.notation import MATHML, TEXT, Notation, Written, as_text, printable, written
 from eqdisc.fitted.rounding import tolerances
@@ -65,7 +66,11 @@ class Summary:
             for equation in equations[source.driven]:
                 equation.terms.append(notation.plus + notation.name("network"))
             return equations
-        return written(formula, notation, self._tolerances) if (formula := self.result.formula) else []
+        return (
+            written(formula, notation, self._tolerances, self.result.statements)
+            if (formula := self.result.formula)
+            else []
+        )
 
     @property
     def tables(self) -> list[list[list[str]]]:
@@ -73,7 +78,7 @@ class Summary:
         result = self.result
         if not (self.presents and result.formula):
             return []
-        found = rows(result)
+        found = [*rows(result), *subject_rows(result)]
         # A term's factors come in the order that they have in the equations.
         terms = {str(to_sympy(part.expr)): as_text(part.expr) for part in result.formula.free}
         supported = any(not math.isnan(row.support) for row in found)
@@ -112,9 +117,13 @@ class Summary:
     @property
     def inputs(self) -> str:
         """What the inputs that the equations read do between samples."""
-        rules = {name: rule for name, rule in self.result.between.items() if self.result.source.reads(name)}
+        rules = {name: rule for name, rule in self.result.between.items() if self.result.reads(name) and rule != DOSE}
         stated = "; ".join(f"{name} {_RULES[rule]}" for name, rule in rules.items())
-        return f"Between samples, {stated}." if rules and self.result.verdict != "uninformative" else ""
+        return (
+            f"Between samples, {stated}."
+            if rules and self.result.verdict != "uninformative" and not self.result.source.signature.interval
+            else ""
+        )
 
     def text(self) -> str:
         lines = [f"Verdict: {self.verdict}"]

@@ -29,6 +29,10 @@ def solve(field: Field, x0: Array, course: Samples, size: Array, *, effort: floa
         size: The typical size of each state, (dim,). It sets the absolute tolerance, and what counts as far away.
         effort: Stop early after about this many evaluations of the field.
     """
+    if not (new := np.diff(course.t, prepend=-np.inf) > 0).all():  # replicates
+        part, rows = solve(field, x0, course[new], size, effort=effort), np.cumsum(new) - 1
+        reached = np.flatnonzero(np.isfinite(part.x[rows, 0]))
+        return part._replace(x=part.x[rows], position=reached.astype(float), nodes=part.x[rows[reached]])
     solver = _Solver(field, x0, course, size, effort)
     # The solver restarts wherever an input jumps or bends.
     value, slope, *bends = solver.polynomials.swapaxes(0, 1)

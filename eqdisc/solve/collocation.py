@@ -14,8 +14,9 @@ from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.field import Field
+from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.transition import Solution, Step, Transition
-from eqdisc.solve import adaptive
+from eqdisc.solve import adaptive, explicit
 
 _STIFF = 100.0  # the step times the fastest rate of decay
 
@@ -39,7 +40,14 @@ class Collocation(Transition):
     def local_error(self, field: Field, step: Step, mesh: Mesh) -> Array:
         return local_error(field, step, mesh.h)
 
-    def solve(self, field: Field, x0: Array, course: Samples, size: Array, effort: float) -> Solution:
+    def solve(
+        self, field: Field, x0: Array, course: Samples, size: Array, effort: float, kicks: Array | None = None
+    ) -> Solution:
+        assert kicks is None
+        if isinstance(field, SymbolicField):
+            solution = explicit.solve(field, x0, course, size, effort)
+            if np.isfinite(solution.x[-1, 0]) or (solution.diverged_at is not None and effort < np.inf):
+                return solution
         return adaptive.solve(field, x0, course, size, effort=effort)
 
 

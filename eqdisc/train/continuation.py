@@ -66,6 +66,8 @@ def restart(task: Task, state: State) -> State:
     coarse = np.nanmax(task.excerpt.smoothed.noise.variance.mean(axis=0) / task.samples.scale**2) > 0.12**2
     rough = best.library is not None and (best.fit.problem.noise.excess > 0).mean() > 0.01
     close = best.fit.problem.length > 1000 and np.nanmax(residuals.relative_error(best.fit)) < 0.02
+    if best.library is None and not residuals.is_structured(best.fit):  # a formula has had many starts already
+        return state
     if close or not (coarse or rough or (residuals.is_structured(best.fit) and best.fit.problem.floor < 1e-3)):
         return state
     try:

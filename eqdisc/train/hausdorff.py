@@ -28,7 +28,8 @@ def first_norm(fit: Fit, power: float | None) -> Norm | None:
         power == 2
         or fit.field.signature.outputs
         or not problem.transition.is_flow
-        or (power is None and (doubtful or samples.censored.any()))
+        or noise.family.any()
+        or (power is None and (doubtful or problem.least_scale or samples.censored.any()))
     ):
         return None
     norm = choose_norm((fit.gaps / np.sqrt(noise.variance))[:, samples.measured])

@@ -55,6 +55,8 @@ def with_slack(task: Task, candidate: Candidate) -> Candidate:
             best = Search(best).climb() if best.library else best
         return best
 
+    if candidate.fit.problem.slack <= thresholds.NO_SLACK:
+        return at(candidate.fit.problem.slack)
     if is_short(candidate):
         return min(at(thresholds.MIDDLE), at(thresholds.LOOSE / 2), key=lambda best: best.score)
     if not candidate.library:
@@ -116,7 +118,7 @@ def _with_free_or_fixed_starts(task: Task, candidate: Candidate) -> Candidate:
     x = candidate.fit.x[mesh.at_samples]
     shifts = (free.fit.x[free.fit.problem.mesh.at_samples] - x) ** 2
     drifts = (shifts[mesh.samples.first].mean(axis=0) > _FAR**2 * shifts.mean(axis=0)).any()
-    if not (task.weighted and (drifts or is_short(candidate))):
+    if not (task.weighted and task.transition.is_flow and (drifts or is_short(candidate))):
         return free
     problem = replace(candidate.fit.problem, pinned=np.where(mesh.samples.first[:, None], x, np.nan))
     fixed = with_longest_horizon(task, refit(task, candidate, problem), whole=True)

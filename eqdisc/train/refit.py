@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from eqdisc import thresholds
-from eqdisc.estimate import residuals
+from eqdisc.estimate import marginal, residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.estimate.problem import Problem
+from eqdisc.measurement.noise import Family
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 from eqdisc.train.task import Task
@@ -31,7 +34,16 @@ def refit(
 
 
 def with_fitted_noise(task: Task, fit: Fit, *, shaped: bool = True) -> Problem:
-    return residuals.with_fitted_noise(fit, shaped=shaped) if task.weighted else fit.problem
+    problem, samples = fit.problem, fit.problem.samples
+    if task.weighted and problem.diffusion is None:
+        problem = residuals.with_fitted_noise(fit, shaped=shaped)
+    if (
+        (stated := samples.counted * Family.POISSON + samples.lognormal * Family.LOGNORMAL) > problem.noise.family
+    ).any():
+        problem = residuals.with_families(problem, fit, np.maximum(stated, problem.noise.family))
+    if problem.is_random and (other := Fit.if_finite(problem, fit.field, fit.x, step=fit.step)):
+        problem = marginal.with_fitted_variances(other)
+    return problem
 
 
 def is_short(candidate: Candidate) -> bool:

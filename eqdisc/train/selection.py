@@ -1,5 +1,6 @@
 """The last stages of a scored model: the kind of its residuals, its final terms, and the fit of whole rollouts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from eqdisc import thresholds
 from eqdisc.errors import InputError
 from eqdisc.estimate import residuals
-from eqdisc.search.score import Alternative
+from eqdisc.search.score import Alternative, Candidate
 from eqdisc.search.search import Search
 from eqdisc.train.hausdorff import minimise_hausdorff
 from eqdisc.train.misspecified import fitted_for_forecasts, ranked_by_forecast, with_slack
@@ -19,9 +20,10 @@ from eqdisc.train.task import Task
 def explain_correlation(task: Task, state: State) -> State:
     """Take correlated residuals as noise with memory if that explains them, and else as the misses of the model."""
     best = other = state.best
-    if not residuals.is_structured(best.fit):
+    if best.fit.problem.is_random or not residuals.is_structured(best.fit):
         return state
-    for _ in range(3 * (task.weighted and not is_short(best) and not task.signature.outputs)):
+    plain = task.transition.is_flow and not (task.signature.outputs or best.fit.problem.noise.family.any())
+    for _ in range(3 * (task.weighted and not is_short(best) and plain)):
         problem = residuals.with_memory(other.fit)
         if problem.noise.memory.max() > thresholds.LONGEST_MEMORY:
             other = best
@@ -40,7 +42,8 @@ def select_terms(task: Task, state: State) -> State:
     """Choose the terms at the final slack, and keep the runners-up. For a formula, keep the fits that tie."""
     best, exact = state.best, state.best.fit.problem.exact
     if not best.library:
-        return State((best,), alternatives=_ties(task, state))
+        best, *others = sorted([best, *_ties(task, state)], key=_convention(best))
+        return State((best,), alternatives=tuple(Alternative(c.field, 0.0, 1.0) for c in others))
     slack = min(best.fit.problem.slack, 1 / best.fit.problem.samples.longest)
     search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
     search.climb(leaders=6)
@@ -60,12 +63,28 @@ def select_terms(task: Task, state: State) -> State:
     return State((chosen,), alternatives=tuple(alternatives))
 
 
-def _ties(task: Task, state: State) -> tuple[Alternative, ...]:
+def _ties(task: Task, state: State) -> list[Candidate]:
     """The other fits of a formula that are as good as the best, under its noise."""
     best = state.best.fit
     formulas = (c for c in state.candidates[1:] if best.field.equations())
-    others = (refit(task, c, replace(c.fit.problem, noise=best.problem.noise)) for c in formulas)
-    return tuple(Alternative(c.field, 0.0, 1.0) for c in others if c.fit.deviance() < best.deviance() + thresholds.TIE)
+    others = (refit(task, c, replace(best.problem, mesh=c.fit.problem.mesh)) for c in formulas)
+    return [c for c in others if c.fit.deviance() < best.deviance() + thresholds.TIE]
+
+
+def _convention(best: Candidate) -> Callable[[Candidate], float]:
+    """The order of tied fits. Of twins that no data could tell apart, that whose hidden states are the faster leads."""
+    hidden = ~best.fit.problem.samples.measured[: best.fit.problem.dim]
+
+    def rank(candidate: Candidate) -> float:
+        if candidate is best or abs(candidate.score - best.score) > thresholds.DEVIANCE_TOLERANCE:
+            return float(candidate is not best)
+        rates = [
+            np.abs(c.fit.field.jacobian(c.fit.points)[1].diagonal(axis1=1, axis2=2)[:, hidden]).sum()
+            for c in (candidate, best)
+        ]
+        return -1.0 if rates[0] > 1.2 * rates[1] else 1.0
+
+    return rank
 
 
 def remove_slack(task: Task, state: State) -> State:
@@ -74,7 +93,7 @@ def remove_slack(task: Task, state: State) -> State:
     if not best.fit.problem.exact:
         return replace(state, candidates=(fitted_for_forecasts(task, best),))
     limit = np.maximum(0.25, 2 * residuals.relative_error(best.fit))
-    least = (0.03 if task.weighted else 0.001) / best.fit.problem.samples.longest
+    least = (0.03 if task.weighted and not best.fit.problem.least_scale else 0.001) / best.fit.problem.samples.longest
     while best.fit.problem.slack > least:
         problem = replace(best.fit.problem, slack=max(best.fit.problem.slack / 100, least))
         tolerance = 0.01 if task.weighted else 1e-5

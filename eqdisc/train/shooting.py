@@ -6,7 +6,7 @@ from functools import partial
 from eqdisc import options
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
-from eqdisc.train import continuation, selection, variants
+from eqdisc.train import continuation, formulas, selection, variants
 from eqdisc.train.network import newton, shallow, twin
 from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak_form
 from eqdisc.train.network.start import network_of, on_samples, untrained
@@ -70,6 +70,8 @@ def scored_stages(power: float | None) -> list[Stage]:
         variants.balance_known_terms,
         continuation.use_all_data,
         continuation.review_outliers,
+        formulas.try_twins,
+        formulas.try_lognormal,
         selection.explain_correlation,
         selection.select_terms,
     )
@@ -77,5 +79,8 @@ def scored_stages(power: float | None) -> list[Stage]:
         Stage("start", start),
         *(Stage("shoot", step, closing=step is continuation.use_all_data) for step in shoot),
         Stage("roll out", selection.remove_slack),
+        Stage("roll out", formulas.hop_basins),
+        Stage("roll out", formulas.maximise_marginal),
         Stage("roll out", partial(selection.raise_power, power=power)),
+        Stage("roll out", formulas.profile),
     ]

@@ -1,12 +1,14 @@
 """The first stage: from a first guess of the curves to the first fits."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
 from eqdisc import thresholds
-from eqdisc.data.trajectories import Array
+from eqdisc.data.inputs import Array
+from eqdisc.data.mesh import Mesh
+from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.estimate.problem import Problem
@@ -18,10 +20,16 @@ from eqdisc.train.refit import climb, refit
 from eqdisc.train.state import State, ranked
 from eqdisc.train.task import Task
 
+_RUNS_ROLLED = 100  # with more runs, no start is made from simulations
+_FEWEST, _AGREEING, _AGREEING_IF_INEXACT = 4, 2, 5  # starts, and those of them that must end at the best fit
+
 
 def start(task: Task, state: State, guess: str = "smoothed") -> State:
-    """Regress each step of the data on the integral of the field along a first guess of the curves."""
-    task, found = task.excerpt, []
+    """Regress each step of the data on the integral of the field along a first guess of the curves.
+
+    A formula is started from many guesses of its constants, until several agree on a fit.
+    """
+    task, found, whole = task.excerpt, list[Candidate](), list[Candidate]()
     library, mesh = task.library(guess), task.mesh(1 if guess == "smoothed" else 2)
     halfway = task.states(task.guess(guess), mesh.position[1:] - np.diff(mesh.position) / 2)
     hidden = bool(np.isnan(halfway).any())
@@ -29,27 +37,74 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
     slacks = (
         (thresholds.MIDDLE, thresholds.FIRM, thresholds.FIRM / 10) if hidden else (thresholds.LOOSE, thresholds.MIDDLE)
     )
-    for attempt, (field, typical) in enumerate(
-        islice(task.starts(guess), max(12, int(1e5 / len(mesh) / task.signature.dim)))
-    ):
+    starts = islice(task.starts(guess), max(12, int(1e5 / len(mesh) / task.signature.dim)))
+    for attempt, (field, typical) in enumerate(starts):
         problem, x = task.problem(task.guess(guess), mesh, typical, slacks[attempt % len(slacks)])
         if attempt % 4 < 2 and isinstance(field, SymbolicField) and field.differs_by_run:
             # All runs together settle what one run alone may not.
             pooled = _first_fit(task, problem, field.pooled(), x, hidden)
             field, x = (field.starting_from(pooled.field), pooled.x) if pooled else (field, x)
+        elif attempt % 4 == 3 and not library:
+            problem, x = replace(problem, slack=thresholds.FIRM / 10), simulated(problem, field, x)
         fit = _first_fit(task, problem, field, x, hidden)
         if library and fit and not hidden:
             fit = _along_the_guess(problem, fit.field, x, halfway)
-        if fit:
-            found.append(Candidate(fit, library, (), guess))
+        if not fit:
+            continue
+        found.append(Candidate(fit, library, (), guess))
+        if not library and fit.field.prior() is None:
+            found[-1] = refit(task, found[-1], replace(fit.problem, slack=slacks[1]), steps=8)
+            whole += _over_whole_runs(task, found[-1]) if hidden and not fit.problem.is_random else []
+            if _is_settled(whole or found):
+                break
     if not library:
-        if len(found) > 1:
-            found = [refit(task, c, replace(c.fit.problem, slack=slacks[1]), steps=8) for c in found]
-        return ranked(found, 6)
+        return ranked(whole or found, 6)
     # Between coarse samples the guess is poor, and only the plainest terms are safe to open with.
     tier = int(guess == "smoothed")
     opened = Search(ranked(found, 1).best, tier=tier).open()
     return State((climb(refit(task, opened, opened.fit.problem), tier=tier),))
+
+
+def _over_whole_runs(task: Task, candidate: Candidate) -> list[Candidate]:
+    """The candidate without slack, if it still follows the data.
+
+    A formula can magnify a hidden state, and so turn any slack into noise that drives the readings. Such a fit scores
+    well and simulates badly.
+    """
+    for slack in (thresholds.FIRM / 100, thresholds.NO_SLACK):
+        candidate = refit(task, candidate, replace(candidate.fit.problem, slack=slack), steps=12)
+        if (
+            candidate.fit.problem.slack > slack
+            or np.nanmax(residuals.relative_error(candidate.fit)) > 2 * thresholds.FOLLOWING
+        ):
+            return []
+    return [candidate] if np.nanmax(residuals.relative_error(candidate.fit)) < thresholds.FOLLOWING else []
+
+
+def _is_settled(found: list[Candidate]) -> bool:
+    """Whether enough starts agree on the best fit. One that leaves structure or a constant open needs more."""
+    best = min(found, key=lambda candidate: candidate.score)
+    agreeing, fit = sum(c.score < best.score + 1 for c in found), best.fit
+    if len(found) < _FEWEST or agreeing < _AGREEING or not fit.converged:
+        return False
+    determined = (fit.covariance()[0].diagonal() < fit.field.parameters**2).all()
+    return bool(determined and (agreeing >= _AGREEING_IF_INEXACT or not residuals.is_structured(fit)))
+
+
+def simulated(problem: Problem, field: Field, x: Array) -> Array:
+    """The nodes of a simulation of each run from its first node, where that stays within reach of the data."""
+    mesh, samples, x = problem.mesh, problem.samples, x.copy()
+    if opening := problem.transition.opening(field, x, mesh, problem.pinned[samples.first]):
+        x[mesh.first] += opening.miss
+    opens = np.flatnonzero(np.r_[samples.first, True])
+    for first, end in pairwise(opens if len(opens) <= _RUNS_ROLLED and isinstance(field, SymbolicField) else ()):
+        nodes = x[mesh.at_samples[first] : mesh.at_samples[end - 1] + 1]
+        if len(nodes) > 1 and np.isfinite(nodes[0]).all():
+            course = Mesh(samples[first:end], mesh.pieces[first : end - 1]).as_course()
+            curve = problem.transition.solve(field, nodes[0].copy(), course, problem.scale, 10.0 * len(nodes) + 200).x
+            if (np.abs(curve - nodes) < 100 * problem.scale).all():
+                nodes[:] = curve
+    return x
 
 
 def _first_fit(task: Task, problem: Problem, field: Field, x: Array, hidden: bool) -> Fit | None:

@@ -19,15 +19,16 @@ from eqdisc.estimate.windows import SHORT, even_cuts
 from eqdisc.fields.base import Model
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library
+from eqdisc.fields.measured import Measured, row_before
 from eqdisc.fields.signature import Region
 from eqdisc.measurement import first_guess
 from eqdisc.measurement.first_guess import FirstGuess
-from eqdisc.measurement.noise import Noise
-from eqdisc.options import check_among, check_number
+from eqdisc.options import check_among, check_list, check_number
 from eqdisc.solve.collocation import Collocation
 
 _REGION_POINTS = 1500
 _EXCERPT, _STRETCH = 2000, 250  # samples
+_SPREAD = 0.3  # the first guess of how much a constant varies between runs, in its logarithm
 _HELD_OUT = 14  # one stretch in this many
 
 
@@ -79,8 +80,10 @@ class Task:
         samples: Samples | None = None,
         hardware: Hardware | None = None,
     ):
+        model = model.bound(data)
         self.model, self.seed, self.weighted, self.stated = model, seed, weighted, stated
-        self.signature, self.given = model.signature(data), data
+        self.given = data = model.prepared(data)
+        self.signature = model.signature(data)
         self.data = data = without_input_codes(data, self.signature.inputs)
         self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs, self.signature.outputs)
         if (self.samples.h > 0).sum() < 3:
@@ -88,12 +91,14 @@ class Task:
                 f"The data have {len(self.samples)} samples in {len(data)} run(s), which is too few to fit anything. "
                 "Give at least 4 samples in a run, or more runs."
             )
-        self.samples = samples or self.samples.screened(censoring=weighted).cut_at_gaps()
         self.transition = model.transition(self.signature) or Collocation()
         self.observation = model.observation(self.signature)
-        self.known_starts = self._known_starts()
+        self.known_starts, self.diffuses = self._known_starts(), self._diffuses()
         opens = self.samples.t == np.array([t[0] for t in data.t])[self.samples.run]
-        self.pinned = np.where(opens[:, None], self.known_starts[self.samples.run], np.nan)
+        self.pinned = np.where((opens & self.samples.first)[:, None], self.known_starts[self.samples.run], np.nan)
+        self.guide = self.samples
+        if samples is None:
+            self.samples, self.guide = self._readings()
         self.hardware = hardware or Hardware()
         self.made: dict[tuple[Any, ...], Any] = {}  # what stages work out from the task alone, and only once
         self._libraries: dict[str, Library | None] = {}
@@ -104,6 +109,7 @@ class Task:
         if (rules := tuple(rules)) not in self._variants:
             self._variants[rules] = other = copy(self)
             other.samples = self.samples.following(self.data_under(rules), self.signature.inputs)
+            other.guide = replace(self.guide, inputs=other.samples.inputs)
             other.excerpt = other if self.excerpt is self else self.excerpt.under(rules)
         return self._variants[rules]
 
@@ -132,6 +138,32 @@ class Task:
         ]
         return [other for other in dict.fromkeys([*single, *alike]) if other != rules]
 
+    def _readings(self) -> tuple[Samples, Samples]:
+        """The samples that count as readings, and those that guide the first guess, which hold the known starts too."""
+        s, dim = self.samples.screened(censoring=self.weighted), self.signature.dim
+        s = s.cut_at_gaps() if self.transition.is_flow and not self.signature.outputs else s
+        if not self.weighted:
+            s = replace(s, errors=np.full_like(s.y, np.nan), counted=s.counted & False, lognormal=s.counted & False)
+        known, unread = np.full_like(s.y, np.nan), np.zeros(s.y.shape, dtype=bool)
+        known[:, :dim] = np.where(s.measured[:dim] & (not self.transition.jumps), self.pinned, np.nan)
+        if isinstance(self.observation, Measured):  # a change needs a row before it
+            unread[:, dim:] = np.outer(row_before(s.points(np.zeros((len(s), dim)))) < 0, self.observation.looks_back)
+        s = replace(s.without(unread), limits=np.where(unread, np.nan, s.limits))
+        # A value that is exactly its stated start was set, and says nothing of the noise.
+        readings = s.without(s.y == known)
+        return readings if np.array_equal(readings.measured, s.measured) else s, replace(
+            s, y=np.where(s.seen, s.y, known)
+        )
+
+    def _diffuses(self) -> Array:
+        """Whether each state has noise in its dynamics. With a higher order, that drives the highest derivative."""
+        noisy, signature = self.model.process_noise, self.signature
+        if isinstance(noisy, bool):
+            return noisy & (np.arange(signature.dim) >= signature.dim - signature.block)
+        check_list("process_noise", noisy, "[x]; or give true")
+        check_among("process_noise", noisy, signature.states, "a state")
+        return np.isin(signature.states, noisy)
+
     def _known_starts(self) -> Array:
         data, columns = self.data, (*self.data.names, *self.data.input_names)
         starts = np.full((len(data), self.signature.dim), np.nan)
@@ -146,11 +178,11 @@ class Task:
 
     @cached_property
     def smoothed(self) -> FirstGuess:
-        return first_guess.smoothed(self.samples)
+        return (first_guess.of_map if self.signature.interval else first_guess.smoothed)(self.guide)
 
     @cached_property
     def interpolated(self) -> FirstGuess:
-        return first_guess.interpolated(self.samples, self.smoothed)
+        return first_guess.interpolated(self.guide, self.smoothed)
 
     def states(self, guess: FirstGuess, position: Array, derivative: int = 0) -> Array:
         """The guess's states (positions, dim). The hidden derivatives of a higher order are the curve's own."""
@@ -164,7 +196,7 @@ class Task:
         return self.smoothed if name == "smoothed" else self.interpolated
 
     def region(self, guess: FirstGuess) -> Region:
-        s = self.samples
+        s = self.guide
         rows = np.flatnonzero(s.seen.any(axis=1))
         if len(rows) > _REGION_POINTS:
             extremes = [
@@ -172,7 +204,21 @@ class Task:
             ]
             rows = np.union1d(np.random.default_rng(0).choice(rows, _REGION_POINTS, replace=False), extremes)
         points = s.points(self.states(guess, rows), rows)
-        return Region(self.signature, points, self.states(guess, rows, 1), self.known_starts)
+        signature, velocities = self.signature, self.states(guess, rows, 1)
+        columns = {f"{name}§read": s.y[:, s.dim + k] for k, name in enumerate(signature.outputs)}
+        columns |= {name: s.u[:, signature.inputs.index(name)] for name in signature.doses}
+        sizes = {
+            name: float(np.sqrt(np.mean(c[np.abs(c) > 0] ** 2))) for name, c in columns.items() if (np.abs(c) > 0).any()
+        }
+        sizes = dict.fromkeys(columns, 1.0) | sizes
+        return Region(
+            signature,
+            points,
+            points[:, : s.dim] if signature.interval else velocities,
+            self.known_starts,
+            sizes,
+            s.step,
+        )
 
     def starts(self, guess: str) -> Iterator[tuple[Field, Array]]:
         return self.model.starts(self.region(self.guess(guess)), np.random.default_rng(self.seed))
@@ -209,7 +255,7 @@ class Task:
         stretch, share = np.cumsum(cuts) - 1, min(_EXCERPT * stride / n, 1)
         keep = (np.floor(stretch * share) > np.floor((stretch - 1) * share)) & (place % stride == 0)
         part = samples.take(keep, cuts if share < 1 else None)
-        if not np.array_equal(part.measured, samples.measured):
+        if not np.array_equal(part.measured, samples.measured) or self.signature.outputs:
             return self
         return Task(self.data, self.model, seed=self.seed, weighted=self.weighted, stated=self.stated, samples=part)
 
@@ -242,7 +288,7 @@ class Task:
         mesh = Mesh.even(
             self.samples.take(keep, begins if cuts is None else begins | cuts), int(self.transition.divisible)
         )
-        noise = Noise(problem.noise.variance[keep], problem.noise.excess[keep], problem.noise.memory)
+        noise = replace(problem.noise, variance=problem.noise.variance[keep], excess=problem.noise.excess[keep])
         x = np.stack([np.interp(mesh.position, np.arange(keep.sum()), column) for column in x[keep].T], axis=1)
         return replace(problem, mesh=mesh, noise=noise, pinned=problem.pinned[keep]), x
 
@@ -266,4 +312,29 @@ class Task:
             mesh, self.transition, self.observation, guess.noise, slack, scale, self.pinned, self.signature.order
         )
         problem = problem.with_noise(guess.noise if self.weighted else guess.noise.levelled())
-        return problem, problem.pin(x)
+        if self.diffuses.any():  # Gauss-Newton is least biased while the sensor is taken to be precise
+            problem = replace(
+                problem,
+                noise=problem.noise.times(np.where(samples.counted | np.isfinite(samples.errors).any(axis=0), 1, 0.1)),
+            )
+        x, pinned = problem.pin(x), self.pinned.copy()
+        for k in self.transition.starts:  # the transition sets their values
+            pinned[samples.first, k] = x[mesh.first, k]
+        varying = len(getattr(self.model, "varies", ()))
+        return replace(
+            problem,
+            pinned=pinned,
+            diffusion=self._diffusion(scale),
+            between_runs=np.full(varying, _SPREAD**2) if varying else None,
+        ), x
+
+    def _diffusion(self, scale: Array) -> Array | None:
+        """A first guess, from how far the readings move between samples."""
+        if not self.diffuses.any():
+            return None
+        s = self.samples
+        steps = (np.diff(s.y, axis=0)[s.h > 0] / s.scale) ** 2 / (
+            s.h[s.h > 0, None] if self.transition.divisible else 10
+        )
+        share = np.nanmedian(steps) if np.isfinite(steps).any() else 0.1 / s.step
+        return self.diffuses * scale**2 * max(share, 1e-6 / s.step)

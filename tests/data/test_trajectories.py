@@ -101,7 +101,7 @@ def test_select_swaps_states_and_inputs():
         (T, X * 1j, {}, "complex"),
         (pd.date_range("2024", periods=4), X, {}, "eqdisc.read"),
         (pd.date_range("2024", periods=4, tz="UTC"), X, {}, "not a number"),
-        ([0, 1, 1, 2], X, {}, "from 1.0 to 1.0 at index 2"),
+        ([0, 1, 0.5, 2], X, {}, "from 1.0 to 0.5 at index 2"),
         ([0, 2, 1, 3], X, {}, "from 2.0 to 1.0 at index 2"),
         ([0, 1, NAN, 3], X, {}, "nan at index 2"),
         (T, [1, 2, -np.inf, 3], {}, "'x0' is -inf at index 2"),

@@ -1,6 +1,7 @@
 """What a column's name says about its role and its unit."""
 
 import re
+from collections.abc import Iterable
 
 from eqdisc.data.tables.table import folded
 
@@ -21,6 +22,7 @@ TIME_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spell
 _TIME = r"time|elapsed(?: ?time)?|time ?point|zeit|temps|tiempo|tempo|tijd"
 _DATE = r"time ?stamp|date ?time|date time|date|datum|fecha|unix ?time"
 _RUN = r"run|trajectory|traj|experiment|trial|subject|patient|replicate|rep|batch|series|episode"
+_ERROR = r"sd|std|stdev|std dev|stddev|se|sem|stderr|std err|err|error|sigma|σ|unc|uncertainty"
 _WITH_UNIT = re.compile(r"(.+?) ?(?:[(\[](.*)[)\]]|/ ?(\w+))")
 _OTHER_UNIT = re.compile(
     r"[(\[].*[)\]]|[-–—1]?|[^(\[]*[/%°^].*|"
@@ -87,6 +89,14 @@ def is_run_name(name: str) -> bool:
 def is_counter_name(name: str) -> bool:
     counted = r"(?:index|idx|id|row|rownames|sample|scan|record|frame|point) ?(?:no|number|#)?|#|no|unnamed: 0"
     return bool(re.fullmatch(counted, _parts(name)[0]))
+
+
+def error_bar_of(name: str, others: Iterable[str]) -> str | None:
+    """The column among the `others` whose error bars a column so named holds, as `glow_sd` does for `glow (lx)`."""
+    match = re.fullmatch(rf"(.+) (?:{_ERROR})|(?:{_ERROR}) (?:of )?(.+)", _parts(name)[0])
+    owners = [other for other in others if match and _parts(other)[0] == (match[1] or match[2])]
+    owners = [other for other in owners if len(owners) == 1 or other in name]
+    return owners[0] if len(owners) == 1 else None
 
 
 def is_variable_name(name: str) -> bool:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +37,10 @@ MISSING = frozenset(
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 _USUAL_MISSING = ("", "NA")
+_SIDES = {"<": -1, "≤": -1, ">": 1, "≥": 1}
+_PLUS_MINUS = re.compile(r"±|\+/-|\+-")
+_MARK = re.compile(r"^\s*[<>≤≥](?!na>)|±|\+/?-", re.IGNORECASE | re.MULTILINE)
+_NO_LIMIT = re.compile(r"[<>] ?[^\W\d]+|b(?:l?lo?[qd]|dl|ql)|n\.?d\.?|l?lo[qd]|uloq", re.IGNORECASE)
 
 
 def _numeral(mark: str, groups: str) -> str:
@@ -77,7 +82,17 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
+    """Whether the cell is a number, perhaps as a limit or with an error bar."""
+    cell = _marks(cell)[1]
     return (numeral(cell, ".") or numeral(cell, ",") or "nan") != "nan"
+
+
+def _marks(cell: str) -> tuple[int, str, str]:
+    """The side of a limit (-1 for under, or 0), the value, and the error bar (or nothing)."""
+    if not _MARK.search(cell):
+        return 0, cell, ""
+    side, (value, *error) = _SIDES.get(cell.lstrip()[0], 0), _PLUS_MINUS.split(cell.lstrip(), 1)
+    return side, value[1:].removeprefix("=") if side else value, "".join(error)
 
 
 class Numerals:
@@ -118,6 +133,21 @@ class Numerals:
             self._values[name] = values
         return self._values[name]
 
+    def readings(self, name: str) -> tuple[Array, Array | None, Array | None]:
+        """The column's numbers, the side of each that is a limit such as <1.5, and the error bars after any ±."""
+        column = self.table.columns[name]
+        if column.dtype.kind != "T" or not _MARK.search("\n".join(column.tolist())):
+            return self.values(name), None, None
+        sides, *parts = zip(*map(_marks, column.tolist()), strict=True)
+        for row, cell in enumerate(column.tolist()):
+            if sides[row] and not is_number(cell):
+                raise self._not_a_number(row, name, ".")
+        tables = (
+            replace(self.table, columns=self.table.columns | {name: np.array(p, dtype=column.dtype)}) for p in parts
+        )
+        values, errors = (Numerals(table, self.decimal).values(name) for table in tables)
+        return values, np.array(sides) if any(sides) else None, errors if any(parts[1]) else None
+
     def exact(self, name: str) -> list[str]:
         """The column's numbers with every digit kept. Call `values` first, which checks them."""
         column = self.table.columns[name]
@@ -150,7 +180,13 @@ class Numerals:
 
     def _not_a_number(self, row: int, name: str, mark: str) -> InputError:
         found = f"{self.table.place(row, name)}: {self.table.cell(row, name)}"
-        if is_number(self.table.columns[name][row]):
+        if _NO_LIMIT.fullmatch((cell := self.table.columns[name][row]).strip()):
+            return InputError(f"{found} names no limit. Write the number that the reading lay beyond, as in <1.5.")
+        if is_number(cell) and _MARK.search(cell):
+            return InputError(
+                f"{found} has a limit or an error bar, as only a measured state can. Give a plain number."
+            )
+        if is_number(cell):
             return InputError(f"{found} does not have {mark!r} as its decimal mark. Use one mark, or set decimal=.")
         return InputError(f"{found} is not a number. Correct it, empty the cell, or leave the column out with ignore=.")
 

@@ -1,7 +1,7 @@
 """Which column of a table is the time, which label the runs, and which are states and inputs."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from eqdisc.data.tables import names
 from eqdisc.data.tables.clock import Times, is_clock, is_date, is_moment, read_times
 from eqdisc.data.tables.numerals import Numerals, is_missing
+from eqdisc.data.tables.readings import error_columns, readings, without_copies
 from eqdisc.data.tables.table import Options, Table, listed, quoted, tidy
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
@@ -28,6 +29,7 @@ class Roles:
     states: Mapping[str, str] | None
     inputs: Mapping[str, str]
     ignore: Sequence[str]
+    counts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Record:
     states: dict[str, Array]
     inputs: dict[str, Array]
     notes: list[str]
+    errors: dict[str, Array]
+    censored: dict[str, Array]
 
 
 def assign(table: Table, roles: Roles, options: Options) -> Record:
@@ -63,7 +67,8 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         if roles.run is None and _first_fall(times, runs) is not None:
             run += _label_column(table, free, run, times, numerals)
             runs = _runs(table, run)
-        _check_order(table, time[-1], times, runs)
+        others = [name for name in free if name not in run and roles.run is None]
+        _check_order(table, time[-1], times, runs, lambda: _may_label(table, others, run, times))
         table.notes += [f"Time is {' with '.join(map(quoted, time))}.", *_clock_changes(table, time[-1], times, runs)]
     else:
         time = [next(name for name in ("t", "time", "elapsed time") if name not in (*table.columns, *states, *inputs))]
@@ -75,15 +80,19 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         table.notes.append(f"{listed(run)} labels {len(runs):,} run(s).")
         if lone := [label for label, rows in runs.items() if len(rows) == 1]:
             table.notes.append(f"Only one row has the label {listed(lone)}. Check for a mistyped label.")
+    free = [name for name in free if name not in run]
+    bars = error_columns(table, free, free if roles.states is None else list(states.values()), numerals)
     if roles.states is None:
-        states = {name: name for name in free if name not in run and _is_state(table, name, times, numerals)}
+        free = [name for name in free if name not in bars.values()]
+        states = {name: name for name in free if name in roles.counts or _is_state(table, name, times, numerals)}
     if not states:
         raise InputError(
             f"{table.source}: no column of numbers is left as a state, among {listed(table.columns)}. "
             "Give the time and at least one state; set separator= if the cells were not split."
         )
-    x, u = ({name: numerals.values(column) for name, column in part.items()} for part in (states, inputs))
-    return Record(table.source, time[0], times, runs, x, u, table.notes)
+    x, u = readings(table, states, bars, numerals), {name: numerals.values(column) for name, column in inputs.items()}
+    runs = without_copies(table, runs, times, [*x.values.values(), *u.values()])
+    return Record(table.source, time[0], times, runs, x.values, u, table.notes, x.errors, x.censored)
 
 
 def _named_runs(table: Table, free: list[str]) -> list[str]:
@@ -197,7 +206,7 @@ def _with_partner(table: Table, name: str, free: list[str]) -> list[str]:
 
 
 def _can_label(table: Table, name: str) -> bool:
-    labels = set(map(tidy, set(table.columns[name].tolist())))
+    labels = {tidy(str(cell)) for cell in set(table.columns[name].tolist())}
     return "" not in labels and 2 * len(labels) <= len(table.lines)
 
 
@@ -218,23 +227,42 @@ def _label_column(table: Table, free: list[str], run: list[str], times: Times, n
     return []
 
 
-def _first_fall(times: Times, runs: Runs) -> tuple[int, int] | None:
-    """The first two successive rows of a run between which time does not increase."""
+def _may_label(table: Table, free: list[str], run: list[str], times: Times) -> bool:
+    """Whether a column with a few values tells all the rows of one time apart, so that they may be other runs."""
+    few = (name for name in free if 4 * len(set(table.columns[name].tolist())) <= len(table.lines))
+    return any(
+        _can_label(table, name)
+        and "nan" not in map(str, table.columns[name])
+        and _first_fall(times, _runs(table, [*run, name])) is None
+        for name in few
+    )
+
+
+def _first_fall(times: Times, runs: Runs, *, ties: bool = False) -> tuple[int, int] | None:
+    """The first two successive rows of a run between which time falls, or stands still unless `ties` are allowed."""
     for rows in runs.values():
         t = times.of(rows)
-        if not (rises := t[1:] > t[:-1]).all():
+        if not (rises := t[1:] >= t[:-1] if ties else t[1:] > t[:-1]).all():
             return rows[rises.argmin()], rows[rises.argmin() + 1]
     return None
 
 
-def _check_order(table: Table, name: str, times: Times, runs: Runs) -> None:
+def _check_order(table: Table, name: str, times: Times, runs: Runs, may_be_runs: Callable[[], bool]) -> None:
+    """Rows of one time are replicates, unless they may be other runs, or a clock too coarse for its samples."""
     if (fall := _first_fall(times, runs)) is None:
+        return
+    if (times.kind == "number" or is_date(str(table.columns[name][0]))) and not may_be_runs():
+        fall = _first_fall(times, runs, ties=True)
+    if fall is None:
         return
     before, row = fall
     found = f"goes back from {table.cell(before, name)} to {table.cell(row, name)}"
     remedy = "Sort the rows by time"
     if times.values[before] == times.values[row]:
-        found, remedy = f"repeats {table.cell(row, name)}", "Average or remove repeated samples"
+        found, remedy = (
+            f"repeats {table.cell(row, name)}",
+            "Write finer times, or set run=[] with times as numbers for replicates",
+        )
     raise InputError(
         f"{table.place(row, name)}: time {found} ({table.row_word} {table.lines[before]}), but must increase. "
         f"{remedy}; if this is another run, add a column that labels the runs, or name it with run=."

@@ -1,0 +1,204 @@
+"""A compiled Dormand–Prince solver for formulas, with their doses, switches and delays. It also iterates maps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.integrate import RK45
+
+from eqdisc.compiled import kernel
+from eqdisc.data.inputs import Array
+from eqdisc.data.samples import Samples
+from eqdisc.expressions.program import values_at
+from eqdisc.expressions.tree import Expr
+from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.fields.transition import Solution
+from eqdisc.solve.signals import Signals, breaks
+
+_A, _B, _C, _E = (np.ascontiguousarray(part) for part in (RK45.A, RK45.B, RK45.C, RK45.E))
+_GAIN = 50  # evaluations of a formula here, in the time of the one from Python that efforts count
+_HUGE = 1e100  # times a state's size
+_STEPS, _STEPS_BY_INTERVAL = 200_000, 30  # beyond their sum, a problem counts as too stiff for this method
+_STEPS_IN_A_LAG = 16  # the past is a cubic in each step, which is less accurate than the step itself
+_DONE, _DIVERGED, _UNFINISHED, _FULL = range(4)
+
+
+def solve(
+    field: SymbolicField, x0: Array, course: Samples, size: Array, effort: float = np.inf, *,
+    jumps: tuple[Mapping[int, Expr], Array] | None = None, kicks: Array | None = None,
+    tolerance: float = 1e-10,
+) -> Solution:  # fmt: skip
+    """Solve from `x0`, which is after any first dose. If that takes too many steps, the rest is NaN.
+
+    Args:
+        size, effort: As for `Transition.solve`.
+        jumps: Their formulas by state, and whether each happens at each sample.
+        kicks: What is added to the states at the start and at the end of each interval, (intervals, 2, dim).
+    """
+    signals, (added, fires) = Signals.of(field), jumps or ({}, np.zeros((len(course), 0), dtype=bool))
+    wide, dim, elapsed, h = signals.wide(field), len(x0), course.t - course.t[0], np.diff(course.t)
+    (timing,), _, (signs,) = signals.timings(field, course.run[:1])
+    timing[len(signals.source) :] -= course.t[0]
+    cuts = [
+        timing,
+        *(elapsed[breaks(course, place, fires.sum(axis=1) > 0)] + timing[j] for j, place in enumerate(signals.source)),
+    ]
+    size = np.where((size := np.maximum(size, np.abs(x0))) > 0, size, 1.0)
+    model = (
+        *wide.program(tuple(part.expr for part in wide.parts)).arrays, wide.table, wide.matrix, elapsed,
+        np.ascontiguousarray(course.inputs.polynomials(np.arange(len(h)), h).transpose(1, 2, 0)), signals.source,
+        timing, signs, np.r_[course.t[0], course.run[0]],
+    )  # fmt: skip
+    dosing = (
+        *wide.program(tuple(added.values())).arrays,
+        np.array([*added], dtype=np.int64),
+        fires,
+        np.ascontiguousarray(course.u),
+    )
+    floor = tolerance / 100 * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * size), size)
+    most, room, status = int(min(_GAIN * effort / 6, _STEPS + _STEPS_BY_INTERVAL * len(h))), 2 * len(h) + 500, _FULL
+    while status == _FULL:
+        x, history = np.full((len(course), dim), np.nan), np.empty((room := min(4 * room, most + 1), 2 + 4 * dim))
+        x[0] = x0
+        status, steps, tries = _solve(
+            model, dosing, np.r_[np.sort(np.concatenate(cuts)), np.inf],
+            np.zeros((0, 2, dim)) if kicks is None else kicks,
+            float(field.signature.interval), tolerance, floor, _HUGE * size, most, x, history,
+        )  # fmt: skip
+    reached, history = np.flatnonzero(~np.isnan(x[:, 0])), history[:steps]
+    between = np.interp(history[:, 0], elapsed, np.arange(len(course))).clip(max=reached[-1])
+    position, rows = np.unique(np.r_[reached, between], return_index=True)
+    last = course.t[0] + max(history[-1, 0] if steps else 0.0, elapsed[reached[-1]])
+    nodes = np.vstack([x[reached], history[:, 2 : 2 + dim]])[rows]
+    return Solution(x, position, nodes, float(last) if status == _DIVERGED else None, 6 * tries // _GAIN)
+
+
+@kernel
+def _rates(
+    model: Any, i: int, middle: float, now: float, state: Array, history: Array, steps: int, work: Any, out: Array
+) -> None:
+    """The rates at a time `now` of interval `i`, in a stretch around `middle` in which no signal jumps."""
+    code, numbers, ends, constants, matrix, elapsed, polynomials, source, timing, signs, origin = model
+    z, registers, values = work
+    dim, count = len(state), len(timing)
+    for k in range(dim):
+        z[k] = state[k]
+    for j in range(count):
+        if j >= len(source):
+            z[dim + j] = signs[j - len(source)] * (1.0 if middle > timing[j] else -1.0)
+            continue
+        then = max(now - timing[j], 0.0)
+        inside = max(then + 1e-7 * (middle - now), 0.0)
+        if source[j] >= dim:
+            m = min(int(np.searchsorted(elapsed, inside, side="right")), len(elapsed) - 1) - 1
+            z[dim + j] = _input(polynomials, elapsed, m, source[j] - dim, then)
+        elif timing[j] == 0:
+            z[dim + j] = state[source[j]]
+        elif steps == 0:
+            z[dim + j] = history[0, 2 + source[j]]
+        else:  # a row of the history holds a step's start and length, and its states and rates at both ends
+            m, k = int(np.searchsorted(history[:steps, 0], inside, side="right")) - 1, 2 + source[j]
+            h, first, rise = history[m, 1], history[m, k], history[m, k + dim] - history[m, k]
+            s, early, late = (
+                (then - history[m, 0]) / h,
+                history[m, k + 2 * dim] * h - rise,
+                history[m, k + 3 * dim] * h - rise,
+            )
+            z[dim + j] = first + s * (rise + early + s * (-2 * early - late + s * (early + late)))
+    for k in range(polynomials.shape[1]):
+        z[dim + count + k] = _input(polynomials, elapsed, i, k, now)
+    z[-2], z[-1] = origin[0] + now, origin[1]
+    values_at(code, numbers, ends, z, constants, registers, values)
+    for k in range(dim):
+        out[k] = 0.0
+        for term in range(len(values)):
+            if matrix[term, k] != 0:
+                out[k] += matrix[term, k] * values[term]
+
+
+@kernel
+def _input(polynomials: Array, elapsed: Array, i: int, k: int, now: float) -> float:
+    s = (now - elapsed[i]) / max(elapsed[i + 1] - elapsed[i], 1e-300)
+    return polynomials[i, k, 0] + s * (polynomials[i, k, 1] + s * (polynomials[i, k, 2] + s * polynomials[i, k, 3]))
+
+
+@kernel
+def _solve(
+    model: Any, dosing: Any, cuts: Array, kicks: Array, interval: float, tolerance: float, floor: Array, limit: Array,
+    most: int, x: Array, history: Array,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Fill `x` from its first row. Returns the status, the steps taken, and the steps tried."""
+    constants, elapsed, source, timing, dim = model[3], model[5], model[7], model[8], x.shape[1]
+    code, numbers, ends, targets, fires, u = dosing
+    z, added = np.zeros(dim + len(timing) + u.shape[1] + 2), np.empty(len(targets))
+    work = z, np.empty(max(len(model[0]), len(code))), np.empty(len(model[4]))
+    state, trial, k = x[0].copy(), np.empty(dim), np.zeros((7, dim))
+    longest, steps, tries, cut, h = np.inf, 0, 0, 0, elapsed[-1]
+    for j in range(len(source)):
+        if source[j] < dim and timing[j] > 0:
+            longest = min(longest, max(timing[j] / _STEPS_IN_A_LAG, 1e-4 * elapsed[-1]))
+    for r in range(dim):
+        history[0, 2 + r] = state[r]
+    for i in range(len(x) - 1):
+        now = elapsed[i]
+        for r in range(dim if len(kicks) else 0):
+            state[r] += kicks[i, 0, r]
+        for _ in range(round((elapsed[i + 1] - now) / interval) if interval else 0):
+            _rates(model, i, now, now, state, history, 0, work, trial)
+            state, trial, now = trial, state, now + interval
+        while now < elapsed[i + 1] and not interval:
+            while cuts[cut] <= now:
+                cut += 1
+            end = min(cuts[cut], elapsed[i + 1])
+            middle = (now + end) / 2
+            _rates(model, i, middle, now, state, history, steps, work, k[0])
+            while now < end:
+                if tries >= most or steps + 1 >= len(history):
+                    return _UNFINISHED if tries >= most or len(history) > most else _FULL, steps, tries
+                tries, taken = tries + 1, (end - now) / np.ceil((end - now) / min(h, longest))
+                for s in range(1, 7):
+                    for r in range(dim):
+                        total = 0.0
+                        for m in range(s):
+                            total += (_A[s, m] if s < 6 else _B[m]) * k[m, r]
+                        trial[r] = state[r] + taken * total
+                    _rates(model, i, middle, now + taken * (_C[s] if s < 6 else 1.0), trial, history, steps, work, k[s])
+                error = 1e-30
+                for r in range(dim):
+                    total = 0.0
+                    for m in range(7):
+                        total += _E[m] * k[m, r]
+                    share = abs(taken * total) / (floor[r] + tolerance * abs(trial[r]))
+                    error = max(error, share if share < 1e30 and abs(trial[r]) < limit[r] else 1e30)
+                h = (
+                    taken * max(0.9 * error**-0.2, 0.1)
+                    if error > 1
+                    else max(taken * min(0.9 * error**-0.2, 10), h * (taken < h / 2))
+                )
+                if error > 1:
+                    if now + h == now or h < 1e-15 * elapsed[-1] * (now > 0) + 1e-200:
+                        return _DIVERGED, steps, tries
+                    continue
+                history[steps, 0], history[steps, 1] = now, taken
+                for r in range(dim):
+                    history[steps, 2 + r], history[steps, 2 + dim + r] = state[r], trial[r]
+                    history[steps, 2 + 2 * dim + r], history[steps, 2 + 3 * dim + r] = k[0, r], k[6, r]
+                    state[r], k[0, r] = trial[r], k[6, r]
+                steps, now = steps + 1, end if taken >= end - now else now + taken
+        for r in range(dim if len(kicks) else 0):
+            state[r] += kicks[i, 1, r]
+        if len(targets) and fires[i + 1].any():
+            for r in range(dim):
+                z[r] = state[r]
+            for r in range(u.shape[1]):
+                z[dim + len(timing) + r] = u[i + 1, r]
+            z[-2], z[-1] = model[10][0] + elapsed[i + 1], model[10][1]
+            values_at(code, numbers, ends, z, constants, work[1], added)
+            for j in range(len(targets)):
+                state[targets[j]] += added[j] if fires[i + 1, j] else 0.0
+        for r in range(dim):
+            if not abs(state[r]) < limit[r]:
+                return _DIVERGED, steps, tries
+        for r in range(dim):
+            x[i + 1, r] = state[r]
+    return _DONE, steps, tries
