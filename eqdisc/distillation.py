@@ -38,6 +38,7 @@ def distil(network: Result, model: Sindy | None = None, **options: Any) -> Resul
     model = Sindy(order=signature.order, time=network.source.reads(signature.time)) if model is None else model
     if not isinstance(model, Sindy):
         raise InputError(f"model is of type {type(model).__name__}. Give something like eqdisc.Sindy(degree=3).")
+    model = replace(model, order=model.order or 1)
     columns = (*network.data.names, *network.data.input_names)
     data = network.data.select([name for name in signature.states if name in columns], signature.inputs)
     if model.signature(data).states != signature.states:

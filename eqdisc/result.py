@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, TextIO
 from numpy.typing import ArrayLike
 
 from eqdisc.data.tables.writing import write_csv
-from eqdisc.data.trajectories import Array
+from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.diagnose import certification
 from eqdisc.errors import InputError
 from eqdisc.expressions.tree import nodes_of
 from eqdisc.fitted import export, storage
 from eqdisc.fitted.constants import rows, subject_rows, table
+from eqdisc.fitted.forecast import Forecast, forecast
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.simulation import Simulation, simulate
 from eqdisc.report.summary import BySize, Summary
@@ -78,13 +79,21 @@ class Result(FittedModel):
         """Solve the equations from `x0` at t[0], before any dose at that time.
 
         Args:
-            x0: In the order of `states`, or by name.
+            x0: In the order of `states`, or by name. If only the measured columns are given, the hidden states start
+                as in the fitted runs.
             inputs: For each input, its samples at `t` or one number. Between samples it behaves as in the data.
             run: The label of the run whose constants to use, where they differ by run. Without one,
                 constants that vary take their typical values, and the band is that of a new subject.
             seed: Of the sample paths.
         """
         return simulate(self, x0, t, inputs, run, seed)
+
+    def forecast(self, data: Trajectories, *, warmup: int | None = None) -> Forecast:
+        """Predict other data. The first `warmup` samples of each run are read to find every state, and the rest run freely.
+
+        By default the warm-up is a tenth of a run, from 1 to 50 samples.
+        """
+        return forecast(self, data, warmup)
 
     def certify(self, **assumptions: float) -> Certificate:
         """`eqdisc.certify` on this result and its data, under the fit's stated assumptions or the ones given here."""

@@ -96,6 +96,29 @@ DRIFTING_START_PRICE = 3.0
 # An exponent above 2 must cut the constants' variance to this share, since its own estimate is noisy.
 WORTHWHILE_POWER = 0.7
 
+# The choice of a structure
+
+# However correlated the misses of a simulation are, they count as at least this many: a constant must then save 5%.
+LEAST_EFFECTIVE_SIZE = 40
+# And as at most this many times the root of their number.
+FLAWED_SIZE = 2.5
+# A switch at a moment that nobody recorded.
+SWITCH_COST = 6.0
+# Real sensors and systems have flaws of about this share of the variation, which no structure should chase. They are
+# taken to be at most the second times the noise, so that precise simulations still show a weak mode.
+USUAL_FLAWS = 0.01
+FLAWS_OVER_NOISE = 5.0
+# A fit that explains the data down to the noise is this much more probable than its error alone says.
+EXACT_ADVANTAGE = 6.0
+# A hidden state, beyond the price of its constants.
+HIDDEN_STATE_COST = 2.0
+# A model that diverges just outside its data.
+RUNAWAY_COST = 12.0
+# A first fit whose simulation misses by under this share of the variation is not challenged.
+CLOSE_ENOUGH = 0.003
+# Two forecasts are as good if the logarithms of their mean squared errors differ by less.
+AS_GOOD_A_FORECAST = 0.2
+
 # Networks
 
 # A bias of about two spreads lets a unit's bend lie anywhere among the data.
@@ -124,6 +147,8 @@ CLOSE_RIVAL = 10.0
 VERY_CLOSE_RIVAL = 4.0
 # The share by which a rate must differ around the data for a rival to forecast otherwise.
 MATERIAL_DIFFERENCE = 0.1
+# An inexact model is of use if, beyond the noise, it forecasts held-out data to this share of their variation.
+APPROXIMATE = 0.35
 # Held-out errors beyond this multiple of the noise mean that the constants rest on a few samples.
 HELD_OUT_RATIO = 1.5
 # The squared motion, in noise units, that noise alone may show: five deviations.

@@ -3,12 +3,12 @@ _target_: eqdisc.Sindy
 degree: null
 functions: null
 terms: null
-order: 1
+order: null  # by default the data choose it, and the rest of the structure
 time: false
 known: null
 signs: null
 conserved: null
 forbidden: null
 size: null
-process_noise: false
+process_noise: null
 discrete: false

@@ -33,7 +33,7 @@ from eqdisc.train.task import Task
 def assemble(
     task: Task, state: State, region: Array | None, settings: Mapping[str, Any], *, stopped: bool = False
 ) -> FittedModel:
-    task, library = task.under(state.estimate.problem.rules), None if state.network else state.best.library
+    task, library = task.of(state), None if state.network else state.best.library
     if not np.isfinite(state.estimate.field.parameters).all():
         raise FitError("Training ended with constants that are not finite. Try a simpler model, or give bounds.")
     fit = _final_fit(state)
@@ -49,7 +49,12 @@ def assemble(
         problem.noise.variance.mean(axis=0) * max(fit.rss / max(problem.rows - len(covariance), 1), problem.least_scale)
     )
     flags = flagged(fit, Samples.of(task.data, task.signature.states, (), task.signature.outputs).y)
-    found: dict[str, Any] = {"p": state.power, "values_used": problem.rows, "outliers": (flags == Flag.OUTLIER).sum()}
+    found: dict[str, Any] = {
+        "p": state.power,
+        "slack": problem.slack,
+        "values_used": problem.rows,
+        "outliers": (flags == Flag.OUTLIER).sum(),
+    }
     for k in np.flatnonzero(problem.noise.family):
         found.setdefault(Family(problem.noise.family[k]).name.lower(), {})[task.signature.channels[k]] = (
             problem.noise.dispersion[k]
@@ -77,9 +82,11 @@ def assemble(
         effect_errors=fit.effect_errors() if source.varying else None,
     )
     twins = () if library else tuple(other.source for other in others)
-    verdict, findings = judge(
-        Evidence(task, fit, result, twins, library, state.converged and fit.converged and not stopped, state)
-    )
+    evidence = Evidence(task, fit, result, twins, library, state.converged and fit.converged and not stopped, state)
+    verdict, findings = judge(evidence)
+    if verdict not in ("supported", "uninformative") and fit.free:
+        errors = zip(result.channels, evidence.held_out.tolist(), strict=True)
+        result = replace(result, held_out={name: error for name, error in errors if np.isfinite(error)})
     if stopped:
         claim = "Training was stopped early, and this is its best model so far."
         findings = (

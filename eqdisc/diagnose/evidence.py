@@ -1,6 +1,7 @@
 """What a verdict is drawn from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
@@ -8,6 +9,7 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import Library
 from eqdisc.fitted.model import FittedModel
+from eqdisc.train.cross_validation import cross_validated
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
@@ -38,6 +40,11 @@ class Evidence:
     def x(self) -> Array:
         """The fitted states at the samples, (samples, dim)."""
         return self.result.points[:, : len(self.result.states)]
+
+    @cached_property
+    def held_out(self) -> Array:
+        """Each channel's rms error in forecasts of data that the constants were not fitted to; NaN if it has none."""
+        return cross_validated(self.fit, self.task.constrain).rms
 
     def place(self, i: int) -> str:
         """The time of a sample, with its run if there are several."""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
 from eqdisc import thresholds
 from eqdisc.data.samples import Samples
@@ -15,17 +15,18 @@ from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import DivergedError, Fit
 from eqdisc.estimate.problem import Problem
 from eqdisc.expressions.digits import rounded
-from eqdisc.fitted.bands import follow
 from eqdisc.fitted.constants import standard_errors
 from eqdisc.fitted.model import Finding
 from eqdisc.measurement.noise import PRECISION
+from eqdisc.train.structure import unexplained_jumps
 
 _NAMED = 2.5  # standard errors of correlation, from which a state is named
 _SLACKS = (0.3, 1.0, 10.0)
 # Noise in the dynamics is raised if it gains _CAUTION·log(values/_FEW). So few values could hardly show more of it.
 _CAUTION, _FEW = 6.0, 16
 _WIDER = 1.5
-_STRETCHES, _HORIZON, _EFFORT = 4, 300, 20_000  # the last two in samples, and in evaluations of the field
+_TELLING = 0.4  # the share of the residuals that a cause must explain
+_MOST_NAMED = 3
 UNCONVERGED = Finding(
     "unconverged",
     "Training may not have converged, so these residuals say nothing of the model's form.",
@@ -70,21 +71,35 @@ def _where(evidence: Evidence, k: int) -> str:
 
 
 def _forecast(evidence: Evidence) -> str:
-    """The error of real simulations, over a few stretches that are spread through the data."""
-    s, piece = evidence.samples, np.cumsum(evidence.samples.first)
-    starts = np.flatnonzero((s.place[:-1] % _HORIZON == 0) & ~s.first[1:])
-    gaps, reach = [], 0
-    for i in np.unique(starts[np.linspace(0, len(starts) - 1, _STRETCHES).astype(int)]):
-        rows = i + np.flatnonzero(piece[i : i + _HORIZON] == piece[i])
-        run = follow(evidence.result, evidence.x[i], s[rows], _EFFORT)
-        reached = int(np.isfinite(run.x[:, 0]).sum())
-        if run.diverged_at is not None:
-            return f"Simulated from the data, the model diverges within {reached} samples."
-        predicted = evidence.result.observation.readings(evidence.result.source, s.points(run.x, rows))
-        gaps.append(np.where(evidence.fit.problem.noise.excess[rows] > 0, np.nan, (predicted - s.y[rows]) / s.scale))
-        reach = max(reach, reached)
-    span, error = "whole runs" if reach == s.longest else f"{reach} samples at a time", np.nanmean(np.vstack(gaps) ** 2)
-    return f"Simulated over {span}, the model misses by {rounded(100 * error**0.5, digits=2)}% of the variation (rms)."
+    """The error of real simulations, out of sample."""
+    errors, variation = evidence.held_out, _variation(evidence.samples)
+    worst = [k for k in np.argsort(-errors / variation) if np.isfinite(errors[k])][:_MOST_NAMED]
+    misses = [
+        f"{evidence.result.channels[k]} by {rounded(errors[k], digits=2)} ({rounded(100 * errors[k] / variation[k], digits=2)}% of its variation)"
+        for k in sorted(worst)
+    ]
+    if not misses:
+        return "The data are too few to hold any out, so nothing says how well the model forecasts."
+    return (
+        f"Running freely over data that were held out of its fit, the model misses {' and '.join(misses)}, as an rms."
+    )
+
+
+def _variation(samples: Samples) -> Array:
+    """How much each channel varies within a run, or in all if the runs are too short to show that."""
+    piece, found = np.cumsum(samples.first) - 1, samples.scale.copy()
+    for k in np.flatnonzero(samples.seen.sum(axis=0) >= 5 * samples.first.sum()):
+        y, own = samples.y[samples.seen[:, k], k], piece[samples.seen[:, k]]
+        found[k] = np.std(y - (np.bincount(own, y) / np.bincount(own).clip(1))[own]) or found[k]
+    return found
+
+
+def forecasts_well(evidence: Evidence) -> bool:
+    """Whether the held-out error, beyond the scatter between samples, is a small share of every channel's variation."""
+    scatter, variation = evidence.task.smoothed.noise.variance.mean(axis=0), _variation(evidence.samples)
+    # A smoother takes fast motion for scatter, so that can excuse only so much.
+    excess = (evidence.held_out**2 - np.minimum(scatter, variation**2 / 10)) / variation**2
+    return bool((excess[evidence.samples.measured] < thresholds.APPROXIMATE**2).all())
 
 
 def unfollowed(evidence: Evidence) -> list[Finding]:
@@ -139,29 +154,53 @@ def _restricted(fit: Fit) -> tuple[float, Array]:
 
 
 def _remedy(evidence: Evidence) -> str:
-    if (i := _jump(evidence.samples)) is not None:
-        cause = f"A state jumps at {evidence.place(i)}, as after a dose or a reset, which no rate can follow."
+    if jumps := unexplained_jumps(evidence.samples):
+        cause = f"A state jumps at {evidence.place(jumps[0])}, as after a dose or a reset, which no rate can follow."
         return f"{cause} Name a column of doses, and say with jumps= what they add."
-    if not evidence.is_open:
-        return "Change the formula, or let a remainder find what it lacks."
-    field = evidence.result.source
+    field, open_ = evidence.result.source, evidence.task.root.model.is_open
     if (
-        len(field.signature.channels) == 1
-        and not any(map(field.reads, field.signature.variables[1:]))
+        not (open_ or any(map(field.reads, field.signature.variables[1:])))
+        and len(field.signature.channels) == 1
         and _turns(evidence)
     ):
         return "One state alone cannot rise and then fall, so another is hidden. Try order=2, or a formula."
-    ideas = ["a wider library (degree, functions or terms)"] * bool(evidence.result.options)
-    ideas += ["order=2"] * (field.signature.order == 1)
-    return f"Try {', '.join([*ideas, 'an input that was left out'])}, or a formula with hidden states."
+    if (idea := _cause(evidence)) is not None:
+        return idea
+    if not (open_ or evidence.is_open):
+        return "Let a remainder find what the formula lacks."
+    return "" if open_ else "Leave the structure to the default, which also tries hidden states and dead times."
 
 
-def _jump(samples: Samples) -> int | None:
-    """The first sample after a step that is large, and far larger than the steps on both sides of it."""
-    steps = np.nan_to_num(np.abs(np.diff(samples.y, axis=0)) / samples.scale) * (samples.h > 0)[:, None]
-    beside = maximum_filter(steps, footprint=np.array([[1], [1], [0], [1], [1]]), mode="constant", cval=np.inf)
-    found = np.flatnonzero(((steps > 4 * beside) & (steps > 0.5) & (beside > 0)).any(axis=1))
-    return int(found[0]) + 1 if len(found) else None
+def _cause(evidence: Evidence) -> str | None:
+    """The one thing that explains most of the residuals, if any explains a good part."""
+    fit, samples, names = evidence.fit, evidence.samples, evidence.result.channels
+    k = int(np.nanargmax(np.where(samples.measured, residuals.relative_error(fit), np.nan)))
+    rows = np.flatnonzero(np.isfinite(fit.kept_gaps[:, k]))
+    gaps, ideas = fit.kept_gaps[rows, k], {}
+
+    def curve(values: Array) -> Array:
+        return np.vander((values - values.mean()) / (values.std() or 1), 4)
+
+    ideas[f"The misses depend on the level of {names[k]}, as with a sensor that is not linear."] = curve(
+        fit.predicted[rows, k]
+    )
+    ideas["The misses drift with time. Record what else changes, and give it as an input."] = curve(samples.t[rows])
+    for j, name in enumerate(evidence.result.source.signature.inputs):
+        ideas[f"The misses follow {name}, which may act at once or not in proportion."] = curve(samples.u[rows, j])
+    if 1 < samples.run[-1] + 1 < min(len(rows) / 2, 200):
+        ideas["The runs differ from each other. Let a constant of a formula vary between them."] = np.eye(
+            samples.run[-1] + 1
+        )[samples.run[rows]]
+    shares = {
+        idea: 1
+        - np.sum((gaps - a @ np.linalg.lstsq(a, gaps)[0]) ** 2)
+        / (gaps @ gaps + 1e-300)
+        * len(rows)
+        / max(len(rows) - a.shape[1], 1)
+        for idea, a in ideas.items()
+    }
+    best = max(shares, key=lambda idea: shares[idea])
+    return best if shares[best] > _TELLING else None
 
 
 def _turns(evidence: Evidence) -> bool:

@@ -19,7 +19,6 @@ from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 
 _MOMENTS = 24  # at which a switch is tried
-_SWITCH_COST = 6.0
 _MOST_ENTRIES = 20_000  # nodes times states, beyond which no switch is fitted
 _REMEDY = "If the system changed then, fit the parts before and after apart; if not, add a run from another start."
 
@@ -91,7 +90,7 @@ def _switch(evidence: Evidence, field: SymbolicField) -> list[Finding]:
     switched = [
         Term(
             mul(term.expr, after),
-            term.cost + _SWITCH_COST,
+            term.cost + thresholds.SWITCH_COST,
             ((Constant(moment[1], t - span, t + span, span / _MOMENTS), t),),
         )
         for term, t in product(plain, np.quantile(samples.t, (np.arange(_MOMENTS) + 0.5) / _MOMENTS))

@@ -21,6 +21,7 @@ from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 
 _SAME = 0.01  # and for other terms to be more than another way to write the same, like sin(t + c) for cos(t)
+_NEAR = 0.15  # of the range of the data: how far beyond them a start may be suggested
 _MOST_SHOWN = 3
 _APART = 5.0  # standard errors
 _WEAK = "A term is at the edge of detection: the data also allow"
@@ -45,6 +46,8 @@ def rivals(evidence: Evidence) -> list[Finding]:
         ):
             continue
         start = z[np.abs(gaps / evidence.fit.problem.scale).max(axis=1).argmax(), : gaps.shape[1]]
+        low, high = evidence.x.min(axis=0), evidence.x.max(axis=0)
+        start = start.clip(low - _NEAR * (high - low), high + _NEAR * (high - low))
         kind, claim = ("weak_term", _WEAK) if theirs < ours or theirs > ours else ("rival", "The data also allow")
         findings[theirs] = Finding(
             kind,

@@ -4,8 +4,9 @@ import numpy as np
 
 from eqdisc import thresholds
 from eqdisc.diagnose import left_out, timing
+from eqdisc.diagnose.additions import additions
 from eqdisc.diagnose.evidence import Evidence
-from eqdisc.diagnose.misfit import misfit, process_noise, unfollowed
+from eqdisc.diagnose.misfit import forecasts_well, misfit, process_noise, unfollowed
 from eqdisc.diagnose.motion import chance_of_order
 from eqdisc.diagnose.networks import judge_network
 from eqdisc.diagnose.regimes import regime
@@ -23,8 +24,8 @@ _FOLDS = 15
 
 
 def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
-    """One of "uninformative", "poor_fit", "ambiguous" and "supported", and the reasons for it."""
-    notes = tuple(left_out.notes(evidence))
+    """One of "uninformative", "poor_fit", "approximate", "ambiguous" and "supported", and the reasons for it."""
+    notes = (*additions(evidence), *left_out.notes(evidence))
     if finding := _too_few(evidence):
         return "uninformative", (finding, *notes)
     if evidence.converged and _follows_nothing(evidence):
@@ -35,7 +36,13 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         verdict, findings = judge_network(evidence)
         return verdict, (*findings, *notes)
     if flaws := [*misfit(evidence), *left_out.unexplained(evidence)]:
-        return "poor_fit", (*flaws, *timing.lag(evidence), *excluded_terms(evidence), *notes)
+        useful = all(flaw.kind in ("structure", "forecast") for flaw in flaws) and forecasts_well(evidence)
+        return "approximate" if useful else "poor_fit", (
+            *flaws,
+            *timing.lag(evidence),
+            *excluded_terms(evidence),
+            *notes,
+        )
     doubts = [*relations(evidence), *rivals(evidence)] or loose_constants(evidence) or twins(evidence)
     for check in (regime, timing.between, timing.lag, timing.alias, process_noise):
         doubts += check(evidence)

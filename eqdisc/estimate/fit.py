@@ -147,7 +147,12 @@ class Fit:
 
     def effect_errors(self) -> Array:
         """The standard error of each run's effects, (runs, constants that vary)."""
-        return np.sqrt(self._filter.last_variances()[:, self._size - len(self.field.varying) :])
+        variances = self._filter.last_covariances().diagonal(axis1=1, axis2=2)
+        return np.sqrt(variances[:, self._size - len(self.field.varying) :].clip(0))
+
+    def last_covariance(self) -> Array:
+        """Of the states at the end of each trajectory, (trajectories, dim, dim)."""
+        return self._filter.last_covariances()[:, : self.problem.dim, : self.problem.dim]
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Squared residuals that each estimate their reading's variance, and their degrees of freedom.

@@ -55,12 +55,13 @@ class Filter:
         _whiten(*self._arrays, columns, residual, direct, _NONE if opening is None else opening, out)
         return out
 
-    def last_variances(self) -> Array:
-        """The variance of each state at the end of each run, after all its readings, (runs, dim)."""
+    def last_covariances(self) -> Array:
+        """Of the states at the end of each run, after all its readings, (runs, dim, dim)."""
         _, first, seen, _, gain, spread = self._arrays
-        learnt = np.zeros(self._before.shape[:2])
-        np.add.at(learnt, np.nonzero(seen)[0], (gain * spread[:, None]) ** 2)
-        return (self._before.diagonal(axis1=1, axis2=2) - learnt)[np.roll(first, -1)].clip(0)
+        last, node = np.roll(first, -1), np.nonzero(seen)[0]
+        learnt, covariances = (gain * spread[:, None])[last[node]], self._before[last]
+        np.subtract.at(covariances, (np.cumsum(first) - 1)[node[last[node]]], learnt[:, :, None] * learnt[:, None])
+        return covariances
 
     def smooth(
         self, push: Array, innovations: Array, opening: Array | None = None, *, leverage: bool = False

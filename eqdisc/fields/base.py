@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,16 @@ class Model(ABC):
     """A family of fields, with how they move the state and how that is read. Only `starts` must be written."""
 
     size: int | None = None  # the number of terms to choose, if that is not left to the evidence
-    process_noise: bool | Sequence[str] = False  # whether there is noise in the dynamics, or in which states
+    process_noise: bool | Sequence[str] | None = False  # whether there is noise in the dynamics, or in which states
+
+    @property
+    def is_open(self) -> bool:
+        """Whether another structure may take its place, if the data ask for one."""
+        return False
+
+    def restructured(self, structure: Mapping[str, Any]) -> "Model":
+        """For an open model, the one that this plain data describes."""
+        raise NotImplementedError
 
     def bound(self, data: Trajectories) -> "Model":
         """The model with whatever depends on these data settled."""
@@ -30,7 +40,7 @@ class Model(ABC):
 
     def signature(self, data: Trajectories) -> Signature:
         """The states to model, measured or hidden, and the inputs to read."""
-        return Signature.of(data, getattr(self, "order", 1))
+        return Signature.of(data, getattr(self, "order", None) or 1)
 
     @abstractmethod
     def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:

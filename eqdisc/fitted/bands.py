@@ -1,6 +1,7 @@
 """How far a simulation may be from the truth: to first order in the constants, or by sample paths."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -71,14 +72,18 @@ def half_band(
                 course=reached,
                 dosed=undosed is None,
             )
-            middle, squares, sizes = run(field), 0.0, np.where(field.parameters != 0, np.abs(field.parameters), 1.0)
-            for axis in root.T:
-                nudge = min(
-                    max(_NUDGE / np.max(np.abs(axis) / sizes), 1e-6 / max(np.max(np.abs(axis) / sizes) / 1e4, 1)), 1.0
-                )
-                squares += ((run(field.with_parameters(field.parameters + nudge * axis)) - middle) / nudge) ** 2
-            half[: len(reached)] = np.sqrt(squares + 0 * middle)
+            half[: len(reached)] = np.sqrt(first_order_variance(run, field, result.covariance))
     return multiplier(result.freedom) * half
+
+
+def first_order_variance(run: Callable[[Field], Array], field: Field, covariance: Array) -> Array:
+    """The variance of what a `run` of the field gives, from that of its parameters, by finite differences."""
+    middle, sizes = run(field), np.where(field.parameters != 0, np.abs(field.parameters), 1.0)
+    variance = 0 * middle
+    for axis in covariance_root(covariance).T:
+        nudge = min(_NUDGE / (np.max(np.abs(axis) / sizes) + 1e-300), 1.0)
+        variance += ((run(field.with_parameters(field.parameters + nudge * axis)) - middle) / nudge) ** 2
+    return variance
 
 
 def path_count(course: Samples) -> int:

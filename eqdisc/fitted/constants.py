@@ -76,7 +76,7 @@ def rows(result: FittedModel) -> list[Row]:
     unseen = errors > _UNSEEN * np.abs(field.parameters) + np.where(field.parameters == 0, 1e30, 0)
     errors, ends = (
         np.where(unseen, np.inf, errors),
-        np.where(unseen[:, None] & (np.abs(ends) > errors[:, None]), ends * np.inf, ends),
+        np.where(unseen[:, None] & (np.abs(ends) > errors[:, None]), np.copysign(np.inf, ends), ends),
     )
     for j, (part, weight) in enumerate(zip(field.free, field.weights, strict=True)):
         holds = [form(field, part) in {form(o.source, p) for p in o.source.free} for o in options]

@@ -62,6 +62,7 @@ class FittedModel:
         intervals: The 95% interval of each parameter from its profile, (parameters, 2), where those were found.
         deviations: Under "spread" and "process_noise", each one's value and the ends of its 95% interval, by name.
         effect_errors: The standard error of the logarithm of each run's own constants, (runs, constants that vary).
+        held_out: For a model that is not exact, each column's rms error in forecasts of data that it was not fitted to.
     """
 
     source: Field
@@ -85,6 +86,7 @@ class FittedModel:
     intervals: Array | None = None
     deviations: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     effect_errors: Array | None = None
+    held_out: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def spread(self) -> dict[str, float]:
@@ -168,6 +170,17 @@ class FittedModel:
         run, column = np.array(self.data.labels)[s.run[i]], np.array(self.channels)[k]
         reason = [Flag(flag).name.lower() for flag in self.flags[i, k]]
         return pd.DataFrame({"run": run, "time": s.t[i], "column": column, "value": s.y[i, k], "reason": reason})
+
+    @cached_property
+    def usual_start(self) -> Array:
+        """The mean of the runs' fitted starts, each before any dose at its first sample, (dim,)."""
+        s, opens = self.samples, np.flatnonzero(self.samples.first)
+        x = self.points[opens, : s.dim]
+        if self.transition.jumps:
+            x = 2 * x - [
+                self.transition.dosed(self.source, start, s[i : i + 1]) for start, i in zip(x, opens, strict=True)
+            ]
+        return x.mean(axis=0)
 
     @cached_property
     def coverage(self) -> Coverage:

@@ -91,9 +91,10 @@ def run_index(source: Field, run: Any) -> int:
 
 def simulate(result: FittedModel, x0: Any, t: Any, inputs: Any, run: Any, seed: int = 0) -> Simulation:
     signature, coverage, index = result.source.signature, result.coverage, run_index(result.source, run)
-    start, needed = _start(signature.states, x0), [name for name in signature.inputs if result.reads(name)]
+    needed = [name for name in signature.inputs if result.reads(name)]
     course = _course(result, t, {} if inputs is None else inputs, needed, index)
     flow, spread = subject(result, None if run is None else index)
+    start = _start(result, flow, x0, course)
     solution = follow(result, result.transition.dosed(flow, start, course), course, field=flow)
     with np.errstate(all="ignore"):
         x = result.observation.readings(flow, course.points(solution.x))
@@ -157,17 +158,32 @@ def _course(result: FittedModel, t: Any, inputs: Any, needed: list[str], run: in
     return Samples.course(clock.t[0], Inputs.of(clock.t[0], clock.u[0], clock.rules(names)), len(result.states), run)
 
 
-def _start(states: tuple[str, ...], x0: Any) -> Array:
+def _start(result: FittedModel, field: Field, x0: Any, course: Samples) -> Array:
+    """Every state. Those that are not given stay as near to the fitted starts as the given readings allow."""
+    states, channels = result.states, result.channels
+    measured = [name for name, own in zip(channels, result.samples.measured, strict=True) if own]
     if isinstance(x0, Mapping):
-        check_among("The start", x0, states, "a state")
-        if missing := [name for name in states if name not in x0]:
-            raise InputError(f"The start has no value for {missing[0]!r}. Give one for each of: {', '.join(states)}.")
-        x0 = [x0[name] for name in states]
-    start = _numbers(x0).ravel()
-    if len(start) != len(states) or not np.isfinite(start).all():
+        check_among("The start", x0, tuple(dict.fromkeys(channels)), "a state")
+        needed = [name for name in measured if name in states or not set(x0) & set(states)]
+        if missing := [name for name in needed if name not in x0]:
+            raise InputError(f"The start has no value for {missing[0]!r}. Give one for each of: {', '.join(needed)}.")
+        names, values = list(x0), _numbers(list(x0.values())).ravel()
+    else:
+        names = measured if len(values := _numbers(x0).ravel()) == len(measured) != len(states) else list(states)
+    if len(values) != len(names) or not np.isfinite(values).all():
         raise InputError(
             f"The start {_brief(x0)} cannot be used. Give one finite number for each of: {', '.join(states)}."
         )
+    places, start = np.array([channels.index(name) for name in names]), result.usual_start.copy()
+    read, spread = places >= len(states), result.coverage.span[: len(states)].copy()
+    start[places[~read]], spread[places[~read]] = values[~read], 0.0
+    for _ in range(8 * read.any()):
+        reading, outputs = (
+            result.observation.linearised(field, course.points(start[None], [0])),
+            places[read] - len(states),
+        )
+        gaps = np.nan_to_num(values[read] - reading.outputs[0, outputs])
+        start += spread * np.linalg.lstsq(np.nan_to_num(reading.by_state[0, outputs]) * spread, gaps)[0]
     return start
 
 

@@ -97,6 +97,7 @@ def files(result: FittedModel) -> dict[str, bytes]:
             "settings": result.settings,
             "data": {name: getattr(data, name) for name in ("names", "input_names", *_ABOUT_DATA)} | stated,
             "deviations": result.deviations,
+            "held_out": result.held_out,
             "field": kinds.describe(source),
             "options": [
                 {"field": o.source.describe(), "parameters": o.source.parameters, "score": o.score, "misfit": o.misfit}
@@ -149,6 +150,7 @@ def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any], module: Any
         stated[kind] = {name: np.split(arrays[key], np.cumsum(arrays["lengths"])[:-1]) for name, key in keys.items()}
     return dict(
         **{name: arrays.get(name) for name in _OPTIONAL},
+        held_out=summary.get("held_out", {}),
         deviations={
             kind: {name: [float(number) for number in entry] for name, entry in entries.items()}
             for kind, entries in summary.get("deviations", {}).items()

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from eqdisc.data.samples import TIME
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.expressions.parser import parse
-from eqdisc.expressions.tree import factorise, mul, var
+from eqdisc.expressions.tree import Expr, add, factorise, mul, var
 from eqdisc.fields.base import Model
 from eqdisc.fields.field import Field
 from eqdisc.fields.library import MOST_COLUMNS, Library
@@ -21,7 +22,8 @@ from eqdisc.fields.symbolic import Constant, Part, SymbolicField
 from eqdisc.fields.terms import FAMILIES, Term, Variable, functions, monomials, waves
 from eqdisc.fields.transition import Transition
 from eqdisc.models import knowledge
-from eqdisc.models.guesses import constant_names, starting_fields
+from eqdisc.models.formula import Formula
+from eqdisc.models.guesses import ATTEMPTS, constant_names, starting_fields
 from eqdisc.models.magnitudes import frequencies, magnitudes
 from eqdisc.solve.experiment import Experiment
 from eqdisc.solve.maps import Map, usual_interval, with_every_step
@@ -39,28 +41,29 @@ class Sindy(Model):
         degree: The highest degree of the monomials; by default from 5 for one variable down to 2 for seven or more.
         functions: Families of functions to try, from `FAMILIES`; by default all but "polar".
         terms: Further candidates, as text. A name that is no variable is a constant to fit.
-        order: The order of the equation. Above 1, the derivatives <name>_dot, ... are hidden states.
+        order: The order of the equation. Above 1, the derivatives <name>_dot, ... are hidden states. By default
+            the data choose it, and any other hidden states, dead times, direct terms, jumps and switches.
         time: Whether the equations may depend on the time, by a trend or a periodic forcing.
         known: Terms that an equation is known to hold, as {state: text}.
         signs: Signs of coefficients, as {state: {term: "+" or "-"}}.
         conserved: Weighted sums of states that stay constant.
         forbidden: Terms to leave out, as a list for all equations or as {state: list}.
         size: Return the best model with this many terms in all, instead of the most probable one.
-        process_noise: Whether there is noise in the dynamics, or the states that have it.
+        process_noise: Whether there is noise in the dynamics, or the states that have it; by default the data choose.
         discrete: Whether to find the next row's values, and not rates.
     """
 
     degree: int | None = None
     functions: Sequence[str] | None = None
     terms: Sequence[str] = ()
-    order: int = 1
+    order: int | None = None
     time: bool = False
     known: Mapping[str, str] = field(default_factory=dict)
     signs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     conserved: Sequence[str] = ()
     forbidden: knowledge.Forbidden = ()
     size: int | None = None
-    process_noise: bool | Sequence[str] = False
+    process_noise: bool | Sequence[str] | None = None
     discrete: bool = False
 
     def __post_init__(self) -> None:
@@ -71,10 +74,10 @@ class Sindy(Model):
         if self.functions is not None:
             options.check_list("functions", self.functions, "[sin, exp]")
             options.check_among("functions", self.functions, FAMILIES, "a family of functions")
-        options.check_whole("order", self.order, 1, 4)
+        options.check_whole("order", 1 if self.order is None else self.order, 1, 4)
         options.check_flag("time", self.time)
         options.check_flag("discrete", self.discrete)
-        if self.discrete and (self.order > 1 or self.conserved):
+        if self.discrete and ((self.order or 1) > 1 or self.conserved):
             raise InputError("A map takes neither order= nor conserved=. Leave those out, or write a Formula.")
         options.check_list("terms", self.terms, "['x*exp(-k*y)']")
         options.check_list("conserved", self.conserved, "['free + bound']")
@@ -86,6 +89,19 @@ class Sindy(Model):
         for terms in self.forbidden.values() if isinstance(self.forbidden, Mapping) else [self.forbidden]:
             options.check_list("forbidden", terms, "['x*y']")
 
+    @property
+    def is_open(self) -> bool:
+        knowledge = self.terms or self.known or self.signs or self.conserved or self.forbidden
+        return (
+            self.order is None
+            and self.size is None
+            and not (knowledge or self.time or self.discrete or self.process_noise)
+        )
+
+    def restructured(self, structure: Mapping[str, Any]) -> Model:
+        options = {name: value for name, value in structure.items() if name not in ("cuts", "fixed", "price")}
+        return Formula(**options) if "equations" in options else replace(self, **options)
+
     def prepared(self, data: Trajectories) -> Trajectories:
         return with_every_step(data) if self.discrete else data
 
@@ -93,12 +109,16 @@ class Sindy(Model):
         return replace(super().signature(data), interval=usual_interval(data) if self.discrete else 0.0)
 
     def transition(self, signature: Signature) -> Transition | None:
-        return Map() if self.discrete else Experiment(noisy=True) if self.process_noise else None
+        if self.discrete:
+            return Map()
+        jumps = dict(enumerate(_jumps(signature)))
+        return Experiment(jumps=jumps, noisy=bool(self.process_noise)) if self.process_noise or jumps else None
 
     def starts(self, region: Region, rng: np.random.Generator) -> Iterator[tuple[Field, Array]]:
         signature = region.signature
         parts = [ways[0] for ways in self.fixed_parts(signature)]
-        return starting_fields(parts, region, rng)
+        ties = [(jump, var(state)) for jump, state in zip(_jumps(signature), signature.states, strict=False)]
+        return islice(starting_fields(parts, region, rng, ties=ties), ATTEMPTS if self.known else 1 if ties else None)
 
     def fixed_parts(self, signature: Signature) -> list[list[Part]]:
         known = knowledge.known_parts(signature, self.known, knowledge.conservation(signature, self.conserved))
@@ -106,7 +126,7 @@ class Sindy(Model):
 
     def library(self, base: Field, region: Region) -> Library:
         assert isinstance(base, SymbolicField)
-        return self._library(base, region, [*self._own_terms(region), *self._terms(region)], self.forbidden)
+        return self._library(base, region, [*self._own_terms(region), *self.candidates(region)], self.forbidden)
 
     def unrestricted(self, library: Library) -> Library | None:
         restricted = self.degree is not None or self.functions is not None or self.forbidden
@@ -114,8 +134,8 @@ class Sindy(Model):
             return None
         region = library.region
         # Terms with inner constants would take as long as the fit itself.
-        usual = replace(self, degree=None, functions=None, time=False)._terms(region, tier=1)
-        return self._library(library.base, region, [*self._own_terms(region), *self._terms(region), *usual], ())
+        usual = replace(self, degree=None, functions=None, time=False).candidates(region, tier=1)
+        return self._library(library.base, region, [*self._own_terms(region), *self.candidates(region), *usual], ())
 
     def _library(
         self, base: SymbolicField, region: Region, terms: Sequence[Term], forbidden: knowledge.Forbidden
@@ -129,7 +149,7 @@ class Sindy(Model):
     def _directions(self, signature: Signature) -> list[tuple[float, ...]]:
         return knowledge.directions(signature, knowledge.conservation(signature, self.conserved))
 
-    def _terms(self, region: Region, tier: int = 2) -> list[Term]:
+    def candidates(self, region: Region, tier: int = 2) -> list[Term]:
         """The monomials and functions, cheapest first."""
         signature, directions = region.signature, self._directions(region.signature)
         names = signature.variables[:-1]
@@ -143,7 +163,11 @@ class Sindy(Model):
             )
         block = signature.block
         roles = ["state"] * block + ["rate"] * (signature.dim - block) + ["input"] * len(signature.inputs)
-        variables = [Variable(names[k], region.points[:, k], role=role).centred() for k, role in enumerate(roles)]
+        variables = [
+            Variable(names[k], region.points[:, k], role=role).centred()
+            for k, role in enumerate(roles)
+            if names[k] not in signature.doses
+        ]
         families = [name for name in FAMILIES if name != "polar"] if self.functions is None else self.functions
         extra = list(functions(variables, families, tier))
         most = (_COLUMNS_OF_FUNCTIONS if self.functions is None else MOST_COLUMNS // 2) // max(len(directions), 1)
@@ -179,3 +203,13 @@ class Sindy(Model):
                     yield term._replace(
                         expr=mul(var(name), term.expr), cost=term.cost + 3 + 2 * math.log(signature.dim)
                     )
+
+
+def _jumps(signature: Signature) -> list[Expr]:
+    """Each dose adds an unknown multiple of itself to each measured state."""
+    if not signature.doses:
+        return []
+    return [
+        add(*(mul(var(f"{state}_per_{dose}"), var(dose)) for dose in signature.doses))
+        for state in signature.states[: signature.block]
+    ]

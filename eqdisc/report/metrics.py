@@ -90,7 +90,10 @@ class Metrics:
         # Many steps of the default recipe find nothing to change.
         if last is None or last.field is not estimate.field or last.problem is not estimate.problem:
             with np.errstate(all="ignore"):
-                self._measured, self.assessment = estimate, assess(self._task, estimate, self._region)
+                self._measured, self.assessment = (
+                    estimate,
+                    assess(self._task.structured(state.structure), estimate, self._region),
+                )
                 neural = isinstance(estimate.field, NeuralField)
                 self._values = budget_terms(self.assessment.budget, self.assessment.distance) | {
                     "train/loss": self.assessment.loss(),
@@ -105,7 +108,7 @@ class Metrics:
         }
 
     def _true_errors(self, estimate: Estimate) -> dict[str, float]:
-        if self._equations is None:
+        if self._equations is None or estimate.field.signature.states != self._task.signature.states:
             return {}
         field, samples = estimate.field, self._task.samples
         if self._truth is None:

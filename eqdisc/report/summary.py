@@ -25,6 +25,7 @@ _RULES = {"hold": "is held", "linear": "is linear", "cubic": "follows a cubic sp
 _HEADINGS = {
     "supported": "Equations",
     "ambiguous": "The most probable of the equations that fit",
+    "approximate": "Equations that forecast well, though they are not exact",
     "poor_fit": "The best equations found, which do not explain the data",
 }
 
@@ -105,12 +106,13 @@ class Summary:
 
     @property
     def bounds(self) -> list[str]:
-        """The error budget and the certificate, in a paragraph each."""
+        """The error budget if it says something or was asked for, and the certificate, in a paragraph each."""
         budget, certificate = self.result.budget, self.result.certificate
         if self.result.verdict == "uninformative":
             return []
+        asked = any(self.result.settings.get(name) is not None for name in ("lipschitz", "offset", "noise_bound"))
         return [
-            budget.statement + f" {self.assumptions}" * (not budget.vacuous),
+            *[budget.statement + f" {self.assumptions}" * (not budget.vacuous)] * (asked or not budget.vacuous),
             *([certificate["statement"]] if certificate else []),
         ]
 

@@ -9,7 +9,13 @@ from rich.text import Text
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.notation import printable
 
-_COLOURS = {"supported": "green", "ambiguous": "yellow", "poor_fit": "red", "uninformative": "default"}
+_COLOURS = {
+    "supported": "green",
+    "approximate": "cyan",
+    "ambiguous": "yellow",
+    "poor_fit": "red",
+    "uninformative": "default",
+}
 
 
 def summary(result: FittedModel) -> str:

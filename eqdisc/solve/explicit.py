@@ -31,10 +31,13 @@ def solve(
     """Solve from `x0`, which is after any first dose. If that takes too many steps, the rest is NaN.
 
     Args:
+        x0: Or the states (rows, dim) at the first few samples, which the solution then passes through.
         size, effort: As for `Transition.solve`.
         jumps: Their formulas by state, and whether each happens at each sample.
         kicks: What is added to the states at the start and at the end of each interval, (intervals, 2, dim).
     """
+    known = np.atleast_2d(x0)
+    x0 = known[0]
     signals, (added, fires) = Signals.of(field), jumps or ({}, np.zeros((len(course), 0), dtype=bool))
     wide, dim, elapsed, h = signals.wide(field), len(x0), course.t - course.t[0], np.diff(course.t)
     (timing,), _, (signs,) = signals.timings(field, course.run[:1])
@@ -59,7 +62,7 @@ def solve(
     most, room, status = int(min(_GAIN * effort / 6, _STEPS + _STEPS_BY_INTERVAL * len(h))), 2 * len(h) + 500, _FULL
     while status == _FULL:
         x, history = np.full((len(course), dim), np.nan), np.empty((room := min(4 * room, most + 1), 2 + 4 * dim))
-        x[0] = x0
+        x[: len(known)] = known
         status, steps, tries = _solve(
             model, dosing, np.r_[np.sort(np.concatenate(cuts)), np.inf],
             np.zeros((0, 2, dim)) if kicks is None else kicks,
@@ -197,6 +200,7 @@ def _solve(
             for j in range(len(targets)):
                 state[targets[j]] += added[j] if fires[i + 1, j] else 0.0
         for r in range(dim):
+            state[r] = state[r] if np.isnan(x[i + 1, r]) else x[i + 1, r]
             if not abs(state[r]) < limit[r]:
                 return _DIVERGED, steps, tries
         for r in range(dim):

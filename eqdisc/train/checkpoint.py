@@ -49,6 +49,8 @@ def pack(state: State) -> dict[str, Any]:
 
 
 def unpack(task: Task, saved: dict[str, Any]) -> State:
+    task = task.structured(saved["structure"])
+
     def candidate(entry: dict[str, Any]) -> Candidate:
         fit, library = Fit(*_unpacked(task, entry), free=entry["free"]), task.excerpt.library(entry["guess"])
         fit.converged = entry["converged"]

@@ -91,6 +91,7 @@ def hop_basins(task: Task, state: State) -> State:
     """
     if (
         not _is_written(state)
+        or state.structure
         or state.best.fit.problem.exact
         or (task.signature.dim == len(state.best.field.slots) == 1)
     ):

@@ -26,9 +26,9 @@ _MUCH = 4.0  # the factor by which a model should cut the squared residuals
 _FAR = 5.0  # times the usual shift
 
 
-def with_redundancy(task: Task, fit: Fit, *, structured: bool = False) -> Fit:
+def with_redundancy(task: Task, fit: Fit, *, structured: bool = False, shaped: bool = True) -> Fit:
     """The fit with its noise estimated and, if its residuals are correlated, with fewer of them counted."""
-    problem = with_fitted_noise(task, fit)
+    problem = with_fitted_noise(task, fit, shaped=shaped)
     if structured or residuals.is_structured(fit):
         redundancy = max(
             min(

@@ -12,6 +12,7 @@ from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak
 from eqdisc.train.network.start import network_of, on_samples, untrained
 from eqdisc.train.start import start
 from eqdisc.train.state import Recipe, Stage, State
+from eqdisc.train.structure import challenge
 from eqdisc.train.task import Task
 
 
@@ -31,7 +32,7 @@ class Shooting(Recipe):
 
     def stages(self, task: Task) -> list[Stage]:
         if (model := network_of(task)) is None:
-            return scored_stages(self.p)
+            return scored_stages(self.p, structure=task.model.is_open)
         return [
             *first_stages(task, model),
             Stage("start", shallow.fit_weak_form, 15),
@@ -61,8 +62,12 @@ def close_network(task: Task, state: State) -> State:
     return shallow.finish(task, on_samples(task, at_best(task, state), len(task.samples)))
 
 
-def scored_stages(power: float | None) -> list[Stage]:
-    """The stages of a field whose fits are compared by their score: a formula, a library's terms, or a user's field."""
+def scored_stages(power: float | None, *, structure: bool = False) -> list[Stage]:
+    """The stages of a field whose fits are compared by their score: a formula, a library's terms, or a user's field.
+
+    Args:
+        structure: Whether other structures may challenge the first fit.
+    """
     shoot = (
         *continuation.CONTINUATION,
         continuation.restart,
@@ -73,11 +78,15 @@ def scored_stages(power: float | None) -> list[Stage]:
         formulas.try_twins,
         formulas.try_lognormal,
         selection.explain_correlation,
-        selection.select_terms,
     )
-    return [
+    first = [
         Stage("start", start),
         *(Stage("shoot", step, closing=step is continuation.use_all_data) for step in shoot),
+    ]
+    return [
+        *first,
+        *[Stage("structure", partial(challenge, stages=first), 4)] * structure,
+        Stage("shoot", selection.select_terms),
         Stage("roll out", selection.remove_slack),
         Stage("roll out", formulas.hop_basins),
         Stage("roll out", formulas.maximise_marginal),

@@ -28,6 +28,7 @@ class State:
         fields: Other networks, by name: the `best` so far, a `twin` trained apart, and a `fold` that stands for the
             network as it would be without the held-out stretches, once it has seen them.
         memo: What a stage carries over: numbers, arrays, or objects with a `state_dict`.
+        structure: What took the place of the model that was asked for, as plain data.
         stage, repeats: The place of the next stage in the recipe, and how many steps that has taken.
     """
 
@@ -39,6 +40,7 @@ class State:
     again: bool = False
     fields: Mapping[str, Field] = field(default_factory=dict)
     memo: Mapping[str, Any] = field(default_factory=dict)
+    structure: Mapping[str, Any] | None = None
     stage: int = 0
     repeats: int = 0
 
@@ -91,9 +93,13 @@ def advanced(task: Task, stages: Sequence[Stage], state: State) -> State:
     """The state after one step, under the rules for the inputs that were chosen so far."""
     # Trial fields overflow as a matter of course, and each is checked.
     with np.errstate(all="ignore"):
-        task = task.under(state.estimate.problem.rules) if state.has_begun else task
-        after = stages[state.stage].run(task, replace(state, again=False))
-    return replace(after, stage=state.stage + (not after.again), repeats=(state.repeats + 1) * after.again)
+        after = stages[state.stage].run(task.of(state), replace(state, again=False))
+    return replace(
+        after,
+        structure=after.structure or state.structure,
+        stage=state.stage + (not after.again),
+        repeats=(state.repeats + 1) * after.again,
+    )
 
 
 def closed(task: Task, stages: Sequence[Stage], state: State) -> State:

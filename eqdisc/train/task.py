@@ -1,6 +1,6 @@
 """A model and its data, prepared once: the samples, the smooth curves and the scales that follow from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,6 +103,27 @@ class Task:
         self.made: dict[tuple[Any, ...], Any] = {}  # what stages work out from the task alone, and only once
         self._libraries: dict[str, Library | None] = {}
         self._variants = {self.samples.inputs.rules: self}
+        self.root, self._structures = self, dict[str, Task]()
+
+    def structured(self, structure: Mapping[str, Any] | None) -> "Task":
+        """The task of another structure for the same data; without one, that which the user set."""
+        root = self.root
+        if structure is None:
+            return root
+        if (key := repr(structure)) not in root._structures:
+            model = root.model.restructured(structure)
+            other = Task(
+                root.given, model, seed=root.seed, weighted=root.weighted, stated=root.stated, hardware=root.hardware
+            )
+            cuts = np.isin(other.samples.rows, structure.get("cuts", []))
+            other.samples, other.guide = (replace(s, first=s.first | cuts) for s in (other.samples, other.guide))
+            other.root, root._structures[key] = root, other
+        return root._structures[key]
+
+    def of(self, state: Any) -> "Task":
+        """The task under a state's structure, and its rules for the inputs."""
+        task = self.structured(state.structure)
+        return task.under(state.estimate.problem.rules) if state.has_begun else task
 
     def under(self, rules: Sequence[str]) -> "Task":
         """The task with these rules for the inputs between samples."""
@@ -157,7 +178,7 @@ class Task:
 
     def _diffuses(self) -> Array:
         """Whether each state has noise in its dynamics. With a higher order, that drives the highest derivative."""
-        noisy, signature = self.model.process_noise, self.signature
+        noisy, signature = self.model.process_noise or False, self.signature
         if isinstance(noisy, bool):
             return noisy & (np.arange(signature.dim) >= signature.dim - signature.block)
         check_list("process_noise", noisy, "[x]; or give true")
