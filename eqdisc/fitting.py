@@ -20,6 +20,8 @@ from eqdisc.report.progress import ProgressBar
 from eqdisc.result import Result
 from eqdisc.train.state import Recipe
 from eqdisc.train.trainer import Checkpoints, train
+lazy from eqdisc.report.board import Board
+lazy from eqdisc.report.page import page
 
 
 def fit(
@@ -74,9 +76,6 @@ def fit(
         if out is None:
             train(module, trajectories, checkpoints=None, callbacks=callbacks, options=settings)
             return module.result
-
-        from eqdisc.report.board import Board
-        from eqdisc.report.page import page
 
         folder, leader, texts = Path(out), leads(settings), dict(attachments or {})
         checkpoints = Checkpoints(folder, {"data": trajectories.digest, "settings": json.dumps(plain(module.settings))})

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+lazy import torch
+lazy from filelock import FileLock, Timeout
+
 from eqdisc.errors import InputError
 
 RECORD = "job.json"  # of a job in a sweep
@@ -18,8 +21,6 @@ def is_one_process(trainer: Mapping[str, Any]) -> bool:
     """Whether Lightning's Trainer runs in a single process under these options."""
     devices = trainer.get("devices", 1)
     if devices in ("auto", -1, "-1") and trainer.get("accelerator", "cpu") != "cpu":
-        import torch
-
         devices = max(torch.cuda.device_count(), 1)
     count = len(devices) if isinstance(devices, list | tuple) else devices
     return count in (1, "1", "auto") and trainer.get("num_nodes", 1) == 1
@@ -47,8 +48,6 @@ def check_unused(folder: Path, *names: str) -> None:
 @contextmanager
 def claimed(folder: Path, *names: str) -> Iterator[None]:
     """Make `folder` for the files `names`, and keep other runs out of it. The lock ends with the process."""
-    from filelock import FileLock, Timeout
-
     lock = FileLock(folder / ".lock", blocking=False)
     try:
         check_unused(folder, *names)

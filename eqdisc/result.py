@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from numpy.typing import ArrayLike
+lazy import pandas as pd
+lazy from matplotlib.figure import Figure
+lazy from torch import nn
 
 from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
@@ -19,25 +22,21 @@ from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.simulation import Simulation, simulate
 from eqdisc.report.summary import BySize, Summary
 from eqdisc.theory.certificate import Certificate
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
-    from torch import nn
-
-    from eqdisc.fields.module import VectorField
+lazy from eqdisc.diagnose.next_starts import next_starts
+lazy from eqdisc.fields.module import VectorField
+lazy from eqdisc.report.plots import overview
 
 
 class Result(FittedModel):
     """What `fit` returns and `load` restores. `FittedModel` lists its data."""
 
     @cached_property
-    def constants(self) -> "pd.DataFrame":
+    def constants(self) -> pd.DataFrame:
         """One row for each fitted number: equation, name, value, low and high (95%), error, support and run."""
         return table(rows(self))
 
     @cached_property
-    def subjects(self) -> "pd.DataFrame":
+    def subjects(self) -> pd.DataFrame:
         """Each run's own value of each constant that varies, with the columns of `constants`."""
         return table(subject_rows(self))
 
@@ -47,10 +46,8 @@ class Result(FittedModel):
         return BySize(self)
 
     @cached_property
-    def field(self) -> "VectorField":
+    def field(self) -> VectorField:
         """The field as a torch module with forward(t, x)."""
-        from eqdisc.fields.module import VectorField
-
         if nodes_of("at", self.source.equations().values()):
             raise InputError("A field with a delay is no function of t and x alone. Use simulate() or to_python().")
         return VectorField(self.source, self.lipschitz)
@@ -61,10 +58,8 @@ class Result(FittedModel):
     def _repr_html_(self) -> str:
         return Summary(self).html()
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The data against the simulation with its band, and the residuals, as a pyplot figure."""
-        from eqdisc.report.plots import overview
-
         return overview(self)
 
     def simulate(
@@ -89,7 +84,7 @@ class Result(FittedModel):
         return simulate(self, x0, t, inputs, run, seed)
 
     def forecast(self, data: Trajectories, *, warmup: int | None = None) -> Forecast:
-        """Predict other data. The first `warmup` samples of each run are read to find every state, and the rest run freely.
+        """Predict other data. The first `warmup` samples of each run find every state, and the rest run freely.
 
         By default the warm-up is a tenth of a run, from 1 to 50 samples.
         """
@@ -106,8 +101,6 @@ class Result(FittedModel):
             region: One (low, high) for each state: where the field is wanted, and where a run can be started.
                 By default, the range of the data.
         """
-        from eqdisc.diagnose.next_starts import next_starts
-
         return next_starts(self, count, region)
 
     def to_latex(self) -> str:
@@ -127,7 +120,7 @@ class Result(FittedModel):
         storage.save(self, Path(folder))
 
 
-def load(folder: str | Path, module: "nn.Module | None" = None) -> Result:
+def load(folder: str | Path, module: nn.Module | None = None) -> Result:
     """Open the result that `Result.save` or a run wrote in `folder`.
 
     Args:

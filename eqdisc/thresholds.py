@@ -102,11 +102,13 @@ WORTHWHILE_POWER = 0.7
 LEAST_EFFECTIVE_SIZE = 40
 # And as at most this many times the root of their number.
 FLAWED_SIZE = 2.5
+# A mode that does not settle within the record. It fits any drift, and carries that on in a forecast.
+UNSETTLED_COST = 6.0
 # A switch at a moment that nobody recorded.
 SWITCH_COST = 6.0
 # Real sensors and systems have flaws of about this share of the variation, which no structure should chase. They are
 # taken to be at most the second times the noise, so that precise simulations still show a weak mode.
-USUAL_FLAWS = 0.01
+USUAL_FLAWS = 0.025
 FLAWS_OVER_NOISE = 5.0
 # A fit that explains the data down to the noise is this much more probable than its error alone says.
 EXACT_ADVANTAGE = 6.0
@@ -116,6 +118,8 @@ HIDDEN_STATE_COST = 2.0
 RUNAWAY_COST = 12.0
 # A first fit whose simulation misses by under this share of the variation is not challenged.
 CLOSE_ENOUGH = 0.003
+# A challenger that misses held-out data by this share of their variation has found nothing.
+USELESS = 0.7
 # Two forecasts are as good if the logarithms of their mean squared errors differ by less.
 AS_GOOD_A_FORECAST = 0.2
 

@@ -4,6 +4,7 @@ These modules import what is slow only when they run, so that help and mistakes 
 """
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -11,6 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -34,11 +36,21 @@ def main(*command: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # On a full disk TensorBoard's writing thread dies with an error, which its next caller then raises again.
     threading.excepthook = lambda died: issubclass(died.exc_type, OSError) or threading.__excepthook__(died)
-    # Importing torch makes a million objects. Searching them for garbage, then and at exit, would take a second.
+    # Importing torch makes a million objects. Searching them for garbage meanwhile would take a second.
     gc.set_threshold(100_000)
-    status = run([*command, *sys.argv[1:]])
-    gc.freeze()
-    sys.exit(status)
+    status: list[int] = []
+    atexit.register(_leave, status)  # the first to be registered is the last to run
+    status.append(run([*command, *sys.argv[1:]]))
+    sys.exit(status[0])
+
+
+def _leave(status: Sequence[int]) -> None:
+    """End the process without taking those objects apart, which would take two seconds more."""
+    for code in status:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
+        os._exit(code)
 
 
 def run(argv: Sequence[str]) -> int:

@@ -8,6 +8,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+lazy from unittest.mock import patch
+
+lazy import hydra
+lazy from hydra import errors
+lazy from hydra.core.config_store import ConfigStore
+lazy from hydra.core.hydra_config import HydraConfig
+lazy from hydra.types import RunMode
+lazy from omegaconf import OmegaConf
+lazy from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
+lazy from yaml import YAMLError
 
 from eqdisc.cli.arguments import unknown
 from eqdisc.errors import InputError
@@ -57,12 +67,6 @@ def launch(
         given: Settings from flags. Their text reaches the task as it is.
         in_sweep: What takes the task's place for a job of a sweep. It is also given that job's overrides.
     """
-    import hydra
-    from hydra.core.config_store import ConfigStore
-    from hydra.core.hydra_config import HydraConfig
-    from hydra.types import RunMode
-    from omegaconf import OmegaConf
-
     single: list[tuple[Settings, Path]] = []
 
     def job(composed: Any) -> None:
@@ -91,8 +95,6 @@ def launch(
 
 
 def _settings(composed: Any) -> Settings:
-    from omegaconf import OmegaConf
-
     with _in_one_line():
         settings: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     settings.pop("out", None)
@@ -111,19 +113,12 @@ def _literal(value: Any) -> Any:
 @contextmanager
 def _as_hydra_expects(argv: list[str]) -> Iterator[None]:
     """Hydra reads sys.argv, and prints tracebacks unless it is told to raise."""
-    from unittest.mock import patch
-
     with patch.dict(os.environ, HYDRA_FULL_ERROR="1"), patch.object(sys, "argv", [sys.argv[0], *argv]):
         yield
 
 
 @contextmanager
 def _in_one_line() -> Iterator[None]:
-    from hydra import errors
-    from omegaconf import OmegaConf
-    from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
-    from yaml import YAMLError
-
     try:
         yield
     except InputError:

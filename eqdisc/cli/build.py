@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 import yaml
+lazy import torch
+lazy from torch import nn
+lazy from torch.optim import Optimizer, lr_scheduler
 
 from eqdisc import options
 from eqdisc.cli.app import CONF, Settings, choices
@@ -19,6 +22,7 @@ from eqdisc.errors import InputError
 from eqdisc.fields.base import Model
 from eqdisc.models.module import Network
 from eqdisc.solve.systems import NOISE_KINDS, observe
+lazy from eqdisc.train.state import Recipe
 
 _PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "trainer")
 _GROUPS = ("data", "model", "training", "system", "starts", "noise")
@@ -65,8 +69,6 @@ def method(settings: Settings) -> dict[str, Any]:
     options.check_whole("seed", settings["seed"], 0, 2**63 - 1)
     options.check_flag("weighted", settings["weighted"])
     model = _instance("model", settings["model"], Model, settings["seed"])
-
-    from eqdisc.train.state import Recipe
 
     return {
         "model": model,
@@ -129,14 +131,11 @@ def _target(group: str, config: Any) -> tuple[type, dict[str, Any]]:
 
 
 def _is_module(kind: type) -> bool:
-    from torch import nn
-
     return issubclass(kind, nn.Module)
 
 
 def _module(group: str, config: Any, seed: int) -> Any:
     """A torch module, whose arguments may be modules too. Its first weights follow the `seed`."""
-    import torch
 
     def built(group: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -159,8 +158,6 @@ def _module(group: str, config: Any, seed: int) -> Any:
 
 def _factory(group: str, config: Any) -> Callable[..., Any]:
     """An optimiser's or a scheduler's class with its options, waiting for what it is to work on."""
-    from torch.optim import Optimizer, lr_scheduler
-
     kind, given = _target(group, config)
     if not issubclass(kind, Optimizer | lr_scheduler.LRScheduler):
         raise InputError(f"{group}._target_ is neither an optimiser nor a scheduler of torch's kind.")

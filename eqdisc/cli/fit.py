@@ -5,6 +5,7 @@ from pathlib import Path
 
 from eqdisc.cli import app, flags, train
 from eqdisc.errors import InputError
+lazy from eqdisc.data.tables.formats import check_file
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +16,6 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from eqdisc.data.tables.formats import check_file
-
     files, overrides = app.divide(arguments.words)
     if not (files or arguments.cfg or arguments.config_name or any("data.files" in entry for entry in overrides)):
         raise InputError("There is no file to fit. Name at least one: eqdisc fit runs.csv")

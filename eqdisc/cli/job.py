@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import yaml
 
@@ -12,23 +11,23 @@ from eqdisc.cli import build
 from eqdisc.cli.app import Settings
 from eqdisc.cli.arguments import number_or_name, shell_word
 from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads
-
-if TYPE_CHECKING:
-    from eqdisc.result import Result
+lazy from eqdisc.cli.warming import compiling_ahead
+lazy from eqdisc.compiled import announced
+lazy from eqdisc.fitting import fit
+lazy from eqdisc.report.page import flattened
+lazy from eqdisc.report.terminal import show
+lazy from eqdisc.result import Result
 
 _CONFIG = "config.yaml"
 
 
-def prepared(settings: Settings, folder: Path, *, tell: bool, overrides: Sequence[str] = ()) -> Callable[[], "Result"]:
+def prepared(settings: Settings, folder: Path, *, tell: bool, overrides: Sequence[str] = ()) -> Callable[[], Result]:
     """The fit, ready to be called. Its input is checked first, before the seconds that Lightning takes to import."""
     check_unused(folder, _CONFIG)
     known = build.observations(settings)
     if tell:
         print(known["data"], *known["data"].notes, sep="\n", file=sys.stderr)
     arguments = known | build.method(settings)
-
-    from eqdisc.fitting import fit
-    from eqdisc.report.page import flattened
 
     config = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     # A choice such as model=sindy leaves no trace of its name in the settings.
@@ -44,9 +43,6 @@ def prepared(settings: Settings, folder: Path, *, tell: bool, overrides: Sequenc
 
 def shown(settings: Settings, folder: Path) -> None:
     """Fit, and tell the terminal."""
-    from eqdisc.cli.warming import compiling_ahead
-    from eqdisc.compiled import announced
-
     tell = not isinstance(settings.get("trainer"), dict) or leads(settings["trainer"])
     try:
         with compiling_ahead(), announced():
@@ -56,6 +52,4 @@ def shown(settings: Settings, folder: Path) -> None:
             stop.add_note(f"To resume, repeat the command with --out {shell_word(folder)}")
         raise
     if tell:
-        from eqdisc.report.terminal import show
-
         show(result, folder / REPORT)

@@ -9,6 +9,10 @@ from eqdisc.cli import app
 from eqdisc.cli.arguments import unknown
 from eqdisc.errors import InputError
 from eqdisc.folders import SUMMARY, claimed, write_whole
+lazy from eqdisc.cli.build import call, check_known
+lazy from eqdisc.experiments import EXPERIMENTS
+lazy from eqdisc.fitted.storage import plain
+lazy from eqdisc.options import check_list, check_mapping, check_whole
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
@@ -26,11 +30,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _redo(settings: app.Settings, folder: Path) -> None:
-    from eqdisc.cli.build import call, check_known
-    from eqdisc.experiments import EXPERIMENTS
-    from eqdisc.fitted.storage import plain
-    from eqdisc.options import check_list, check_mapping, check_whole
-
     check_known("", settings, ("experiments", "seed", *EXPERIMENTS))
     check_whole("seed", settings["seed"], 0, 2**63 - 1)
     check_list("experiments", names := settings["experiments"] or list(EXPERIMENTS), "[figure_2]")

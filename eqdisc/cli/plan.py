@@ -7,6 +7,10 @@ from pathlib import Path
 from eqdisc.cli import flags
 from eqdisc.cli.arguments import check_new, number, ranges
 from eqdisc.errors import InputError
+lazy from eqdisc.data.tables.writing import write_csv
+lazy from eqdisc.result import load
+lazy from eqdisc.theory.classes import LinearClass, LipschitzClass
+lazy from eqdisc.theory.planning import plan
 
 _NEXT = 5
 _OF_A_CLASS = ("lipschitz", "offset", "linear", "order", "accuracy", "curvature", "horizon")
@@ -47,9 +51,6 @@ def _after_a_run(arguments: argparse.Namespace, region: dict[str, list[float]]) 
     if stray := [name for name in _OF_A_CLASS if getattr(arguments, name) is not None]:
         raise InputError(f"--{stray[0]} describes a class, not a run. Leave out either it or {arguments.folder}.")
 
-    from eqdisc.data.tables.writing import write_csv
-    from eqdisc.result import load
-
     result = load(arguments.folder)
     if region and set(region) != set(result.states):
         raise InputError(f"--region names {', '.join(region)}. Give a range for each of: {', '.join(result.states)}.")
@@ -67,10 +68,6 @@ def _for_a_class(arguments: argparse.Namespace, region: dict[str, list[float]]) 
     order = 1 if arguments.order is None else arguments.order
     if order < 1 or len(region) % order:
         raise InputError(f"--region has {len(region)} state(s), which does not suit --order {order}. List x, then x'.")
-
-    from eqdisc.data.tables.writing import write_csv
-    from eqdisc.theory.classes import LinearClass, LipschitzClass
-    from eqdisc.theory.planning import plan
 
     shape = len(region) // order, order
     equations = (

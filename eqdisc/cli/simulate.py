@@ -3,14 +3,16 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import numpy as np
 
 from eqdisc.cli import flags
 from eqdisc.cli.arguments import check_new, number, numbers, values
 from eqdisc.errors import FitError, InputError
-
-if TYPE_CHECKING:
-    from eqdisc.data.trajectories import Array, Trajectories
+lazy from eqdisc.data.inputs import resampled
+lazy from eqdisc.data.reading import read
+lazy from eqdisc.data.trajectories import Array, Trajectories
+lazy from eqdisc.result import load
 
 _SAMPLES, _MOST_SAMPLES = 201, 10_000_000
 
@@ -39,8 +41,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--samples {arguments.samples} cannot be used. Give a number from 2 to {_MOST_SAMPLES:,}.")
     check_new(arguments.out)
 
-    from eqdisc.result import load
-
     result = load(arguments.folder)
     given = flags.by_name("--set", arguments.set) or {}
     constants = {name: value for name, value in given.items() if not isinstance(value, str)}
@@ -67,19 +67,15 @@ def run(arguments: argparse.Namespace) -> None:
         print(note, file=sys.stderr)
 
 
-def _table(arguments: argparse.Namespace, columns: dict[str, str], unit: str) -> "Trajectories":
-    from eqdisc.data.reading import read
-
+def _table(arguments: argparse.Namespace, columns: dict[str, str], unit: str) -> Trajectories:
     table = read(arguments.inputs, states=columns or None, time_unit=unit or None, **flags.layout(arguments))
     if len(table) > 1:
         raise InputError(f"{arguments.inputs} holds {len(table)} runs. Keep the one to simulate.")
     return table
 
 
-def _times(arguments: argparse.Namespace, table: "Trajectories | None") -> "Array":
+def _times(arguments: argparse.Namespace, table: Trajectories | None) -> Array:
     """Even times, and every time at which the file gives the inputs."""
-    import numpy as np
-
     knots = table.t[0] if table else np.zeros(1)
     first = knots[0] if arguments.first is None else arguments.first
     last = knots[-1] if arguments.until is None else arguments.until
@@ -98,8 +94,6 @@ def _times(arguments: argparse.Namespace, table: "Trajectories | None") -> "Arra
     return np.union1d(even, knots[(knots > first) & (knots < last)])
 
 
-def _resampled(table: "Trajectories", name: str, t: "Array", between: str) -> "Array":
+def _resampled(table: Trajectories, name: str, t: Array, between: str) -> Array:
     """A column at the times `t`, by the rule that the fitted data's inputs followed."""
-    from eqdisc.data.inputs import resampled
-
     return resampled(table.t[0], table.column(name)[0], between, t)

@@ -18,6 +18,8 @@ from eqdisc.cli.app import Settings
 from eqdisc.cli.arguments import shell_word
 from eqdisc.errors import EqdiscError, FitError, InputError
 from eqdisc.folders import RECORD, is_finished, write_whole
+lazy from eqdisc.cli.comparison import compare
+lazy from eqdisc.cli.job import prepared
 
 _begun: list[Path] = []  # Hydra tells a sweep's folder to its callbacks alone
 
@@ -49,7 +51,6 @@ def _varying(overrides: list[str]) -> list[str]:
 
 def job(settings: Settings, folder: Path, overrides: list[str]) -> None:
     """Fit, unless an earlier attempt at the sweep has, and keep a record of how that went."""
-    from eqdisc.cli.job import prepared
 
     def record(**outcome: Any) -> None:
         write_whole(folder, {RECORD: json.dumps({"overrides": _varying(overrides), **outcome}, indent=1).encode()})
@@ -91,8 +92,6 @@ def summarised() -> Iterator[None]:
             raise
         trouble = f"The launcher stopped: {str(error).strip().splitlines()[0].rstrip('.')}."
     for folder in _begun:
-        from eqdisc.cli.comparison import compare
-
         if failed := compare(folder):
             name, reason = next(iter(failed.items()))
             trouble += f" {len(failed)} job(s) have no result. The first is {name}: {reason}"

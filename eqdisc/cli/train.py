@@ -6,6 +6,7 @@ from typing import Any
 
 from eqdisc.cli import app, flags
 from eqdisc.errors import InputError
+lazy from eqdisc.cli import job, sweep
 
 _RECIPE = [f"training/{part}" for part in ("optimizer", "scheduler", "solver", "gradient", "window")]
 
@@ -31,8 +32,6 @@ def describe_fitting(parser: argparse.ArgumentParser, groups: Sequence[str]) -> 
 
 
 def launch(config: str, arguments: argparse.Namespace, overrides: Sequence[str], data: dict[str, Any]) -> None:
-    from eqdisc.cli import job, sweep
-
     implied, model = flags.model(arguments)
     chosen = {override.partition("=")[0] for override in overrides}
     implied = [override for override in implied if override.partition("=")[0] not in chosen]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.interpolate import CubicSpline
 
 Array = NDArray[Any]  # float64, unless it holds indices or a mask
 
@@ -55,8 +56,6 @@ def resampled(t: Array, u: Array, rule: str, times: Array) -> Array:
 
 
 def _spline(t: Array, u: Array) -> Any:
-    from scipy.interpolate import CubicSpline  # reading a file seldom needs SciPy
-
     t, rows = np.unique(t, return_index=True)
     return CubicSpline(t, u[rows])
 

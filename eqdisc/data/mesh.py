@@ -33,12 +33,12 @@ class Mesh:
         self.h = samples.h[self.interval] * self.shares
 
     @classmethod
-    def even(cls, samples: Samples, pieces: int = 1) -> "Mesh":
+    def even(cls, samples: Samples, pieces: int = 1) -> Mesh:
         """Steps of about the usual length over `pieces`, long gaps included; with 0, one step for each interval."""
         return cls(samples, np.clip(np.round(samples.h / samples.pace * pieces), 1, 100).astype(int))
 
     @classmethod
-    def through(cls, samples: Samples, position: Array) -> "Mesh":
+    def through(cls, samples: Samples, position: Array) -> Mesh:
         """The mesh with these nodes, which include every sample up to the last of them. The rest are left out."""
         last = int(position[-1])
         return cls(samples[: last + 1], np.bincount(position[:-1].astype(int), minlength=last), position)

@@ -16,6 +16,7 @@ from eqdisc.data.tables.roles import Record, Roles, assign
 from eqdisc.data.tables.table import Options, Table, folded, listed, quoted
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
+lazy from eqdisc.data.tables.formats.frame import read_frame
 
 Columns = str | Iterable[str]
 
@@ -168,7 +169,7 @@ def _options(
         raise InputError(f"time_format={time_format!r} is not known. Use {listed(TIME_FORMATS)}.")
     try:
         zone = None if timezone is None else ZoneInfo(timezone)
-    except (LookupError, ValueError, TypeError, OSError):
+    except LookupError, ValueError, TypeError, OSError:
         raise InputError(f"timezone={timezone!r} is not known. Give a name such as 'Europe/Zurich' or 'UTC'.") from None
     return Options(separator, decimal, sheet, day_first, time_format, zone)
 
@@ -185,8 +186,6 @@ def _table(source: Any, position: int, count: int, options: Options) -> Table:
     if isinstance(source, str | os.PathLike):
         return formats.load(Path(source), options)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
-        from eqdisc.data.tables.formats.frame import read_frame
-
         return read_frame(f"DataFrame {position + 1}" if count > 1 else "DataFrame", source, options)
     raise InputError(
         f"A {type(source).__name__} cannot be read. Give a path or a pandas DataFrame; arrays go to Trajectories."

@@ -4,6 +4,7 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from scipy.stats import qmc
 
 from eqdisc.errors import InputError
 
@@ -45,8 +46,6 @@ def sobol(
     dim: int, count: int, *, half_width: ArrayLike = 1.0, centre: ArrayLike = 0.0, seed: int = 0
 ) -> NDArray[np.float64]:
     """The first `count` points of a scrambled Sobol sequence in the box centre ± half_width."""
-    from scipy.stats import qmc
-
     _check_counts(dim=dim, count=count)
     unit = qmc.Sobol(dim, rng=seed).random_base2(int(count - 1).bit_length())[:count]
     return _placed(2 * unit - 1, half_width, centre)
@@ -56,7 +55,7 @@ def points(values: ArrayLike) -> NDArray[np.float64]:
     """The given starts, one in each row. A flat list is one start."""
     try:
         starts = np.array(values, dtype=float, ndmin=2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The starts are not rows of numbers of equal length. Write [[1, 0], [0, 1]].") from None
     if starts.ndim != 2 or not starts.size:
         raise InputError(f"The starts have shape {starts.shape}. Give one row of numbers for each start.")
@@ -77,7 +76,7 @@ def _placed(unit: NDArray[np.float64], half_width: ArrayLike, centre: ArrayLike)
     dim = unit.shape[1]
     try:
         width, middle = (np.broadcast_to(np.asarray(value, dtype=float), dim) for value in (half_width, centre))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"Starts: the size {half_width!s} and centre {centre!s} do not suit {dim} states. Give one number or {dim}."
         ) from None

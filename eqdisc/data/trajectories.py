@@ -126,7 +126,7 @@ class Trajectories:
         ]
         return f"Trajectories({'; '.join(filter(None, parts))})"
 
-    def select(self, states: Sequence[str], inputs: Sequence[str] = ()) -> "Trajectories":
+    def select(self, states: Sequence[str], inputs: Sequence[str] = ()) -> Trajectories:
         """The same runs with these columns, in this order. Any column may become a state or an input."""
         states, inputs = ([names] if isinstance(names, str) else list(names) for names in (states, inputs))
         known = [*self.names, *self.input_names]
@@ -147,13 +147,13 @@ class Trajectories:
             else {n: between[n] for n in between if n in (*states, *inputs)},
         )
 
-    def replaced(self, **changes: Any) -> "Trajectories":
+    def replaced(self, **changes: Any) -> Trajectories:
         """A copy that was built with some other arguments."""
         kept = ("t", "x", "names", "between", "labels", "time_name", "time_unit", "notes", *BY_VALUE, *BY_NAME)
         arguments: dict[str, Any] = {"inputs": self._given, **{name: getattr(self, name) for name in kept}}
         return Trajectories(**arguments | changes)
 
-    def taken(self, rows: Sequence[Array], t: Sequence[Array] | None = None) -> "Trajectories":
+    def taken(self, rows: Sequence[Array], t: Sequence[Array] | None = None) -> Trajectories:
         """The samples at the indices `rows` of each run. A run with none is dropped.
 
         Args:
@@ -173,7 +173,7 @@ class Trajectories:
             labels=[self.labels[r] for r in runs],
         )
 
-    def with_times(self, times: Sequence[Array]) -> "Trajectories":
+    def with_times(self, times: Sequence[Array]) -> Trajectories:
         """The data with an empty sample at each of these `times` of each run, unless there is one."""
         whole = [np.r_[t, np.setdiff1d(more, t)] for t, more in zip(self.t, times, strict=True)]
         orders = [t.argsort(kind="stable") for t in whole]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from eqdisc import thresholds
+from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
@@ -18,7 +19,7 @@ from eqdisc.expressions.digits import rounded
 from eqdisc.fitted.constants import standard_errors
 from eqdisc.fitted.model import Finding
 from eqdisc.measurement.noise import PRECISION
-from eqdisc.train.structure import unexplained_jumps
+from eqdisc.train.structure.challengers import unexplained_jumps
 
 _NAMED = 2.5  # standard errors of correlation, from which a state is named
 _SLACKS = (0.3, 1.0, 10.0)
@@ -74,9 +75,12 @@ def _forecast(evidence: Evidence) -> str:
     """The error of real simulations, out of sample."""
     errors, variation = evidence.held_out, _variation(evidence.samples)
     worst = [k for k in np.argsort(-errors / variation) if np.isfinite(errors[k])][:_MOST_NAMED]
+    sizes = [
+        f"{rounded(errors[k], digits=2)} ({rounded(100 * errors[k] / variation[k], digits=2)}%" for k in sorted(worst)
+    ]
     misses = [
-        f"{evidence.result.channels[k]} by {rounded(errors[k], digits=2)} ({rounded(100 * errors[k] / variation[k], digits=2)}% of its variation)"
-        for k in sorted(worst)
+        f"{evidence.result.channels[k]} by {size} of its variation)"
+        for k, size in zip(sorted(worst), sizes, strict=True)
     ]
     if not misses:
         return "The data are too few to hold any out, so nothing says how well the model forecasts."
@@ -99,6 +103,9 @@ def forecasts_well(evidence: Evidence) -> bool:
     scatter, variation = evidence.task.smoothed.noise.variance.mean(axis=0), _variation(evidence.samples)
     # A smoother takes fast motion for scatter, so that can excuse only so much.
     excess = (evidence.held_out**2 - np.minimum(scatter, variation**2 / 10)) / variation**2
+    missed = np.abs(evidence.result.samples.y - evidence.result.predicted) / variation
+    if (missed[evidence.result.flags == Flag.UNEXPLAINED] > thresholds.APPROXIMATE).any():
+        return False
     return bool((excess[evidence.samples.measured] < thresholds.APPROXIMATE**2).all())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
 from eqdisc.expressions.digits import rounded
 from eqdisc.expressions.parser import unparse
+from eqdisc.fields import kinds
 from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.linear import LinearField
 from eqdisc.fields.symbolic import SymbolicField
@@ -55,6 +57,16 @@ def rivals(evidence: Evidence) -> list[Finding]:
             f"The two differ most near {_listed(evidence.result.states, start)}: start a run there.",
         )
     return list(findings.values())[:_MOST_SHOWN]
+
+
+def other_structure(evidence: Evidence) -> list[Finding]:
+    """A structure that was tried, that is no larger, and that explains the data about as well."""
+    if "rival" not in evidence.state.memo:
+        return []
+    saved, score = evidence.state.memo["rival"]
+    field: Any = kinds.restore(saved["field"], saved["parameters"])
+    claim = f"The data also allow {'; '.join(map(str, written(field, TEXT)))} ({odds(score)})."
+    return [Finding("rival", claim, "Add a run from another start, or with other inputs.")]
 
 
 def excluded_terms(evidence: Evidence) -> list[Finding]:

@@ -6,12 +6,12 @@ from eqdisc import thresholds
 from eqdisc.diagnose import left_out, timing
 from eqdisc.diagnose.additions import additions
 from eqdisc.diagnose.evidence import Evidence
-from eqdisc.diagnose.misfit import forecasts_well, misfit, process_noise, unfollowed
+from eqdisc.diagnose.misfit import UNCONVERGED, forecasts_well, misfit, process_noise, unfollowed
 from eqdisc.diagnose.motion import chance_of_order
 from eqdisc.diagnose.networks import judge_network
 from eqdisc.diagnose.regimes import regime
 from eqdisc.diagnose.relations import relations
-from eqdisc.diagnose.rivals import excluded_terms, loose_constants, rivals, twins
+from eqdisc.diagnose.rivals import excluded_terms, loose_constants, other_structure, rivals, twins
 from eqdisc.estimate import residuals
 from eqdisc.expressions.digits import rounded
 from eqdisc.fields.neural import NeuralField
@@ -36,7 +36,7 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         verdict, findings = judge_network(evidence)
         return verdict, (*findings, *notes)
     if flaws := [*misfit(evidence), *left_out.unexplained(evidence)]:
-        useful = all(flaw.kind in ("structure", "forecast") for flaw in flaws) and forecasts_well(evidence)
+        useful = UNCONVERGED not in flaws and forecasts_well(evidence)
         return "approximate" if useful else "poor_fit", (
             *flaws,
             *timing.lag(evidence),
@@ -44,7 +44,7 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
             *notes,
         )
     doubts = [*relations(evidence), *rivals(evidence)] or loose_constants(evidence) or twins(evidence)
-    for check in (regime, timing.between, timing.lag, timing.alias, process_noise):
+    for check in (other_structure, regime, timing.between, timing.lag, timing.alias, process_noise):
         doubts += check(evidence)
     if (memory := evidence.fit.problem.noise.memory).any():
         claim = f"The residuals are correlated in time, by up to {memory.max():.2f}. The intervals allow for that."

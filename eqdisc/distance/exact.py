@@ -37,7 +37,7 @@ def as_array(curves: Any) -> Array:
         curves = curves.detach().cpu().double().numpy()
     try:
         return np.asarray(curves, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("Curves must be numbers in one (trajectory, time, dim) block. Pad with NaN.") from None
 
 

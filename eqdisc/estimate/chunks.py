@@ -77,7 +77,7 @@ class ChunkedFit(Fit):
         squares, weights = zip(*(fit.leave_one_out() for fit, _ in self.parts(free=False)), strict=True)
         return np.vstack(squares), np.vstack(weights)
 
-    def settled(self) -> "ChunkedFit":
+    def settled(self) -> ChunkedFit:
         """With the nodes moved towards the best for this field."""
         for length in (1, 0.25):
             moved = self.if_finite(self.problem, self.field, self.x + length * (self.goal - self.x))

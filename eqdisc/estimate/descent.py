@@ -1,6 +1,6 @@
 """The one damped Newton loop. Each objective supplies an `Iterate`."""
 
-from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Literal, NamedTuple, Protocol, Self
 
 Status = Literal["converged", "stalled", "out of steps"]
 
@@ -25,16 +25,15 @@ class Damping(NamedTuple):
     fall: float
 
 
-T = TypeVar("T", bound=Iterate)
-
-
-class Descent(NamedTuple, Generic[T]):
+class Descent[T: Iterate](NamedTuple):
     last: T
     status: Status
     damping: float
 
 
-def descend(here: T, rule: Damping, *, steps: int, damping: float = 1.0, count_failures: bool = False) -> Descent[T]:
+def descend[T: Iterate](
+    here: T, rule: Damping, *, steps: int, damping: float = 1.0, count_failures: bool = False
+) -> Descent[T]:
     """Take up to `steps` damped steps from `here`."""
     while not here.is_final:
         if steps <= 0:

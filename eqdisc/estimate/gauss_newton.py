@@ -56,7 +56,7 @@ class LineSearch:
         promised: The residual sum of squares after a whole step, to first order.
     """
 
-    def __init__(self, fit: Fit, options: Options, previous: "LineSearch | None" = None):
+    def __init__(self, fit: Fit, options: Options, previous: LineSearch | None = None):
         self.fit, self.options, problem = fit, options, fit.problem
         limits, sizes = (fit.field.step_limits(), fit.field.step_sizes()) if fit.free else (None, None)
         ridge = None if sizes is None else options.caution * (fit.rss / problem.rows + problem.floor) / sizes**2
@@ -74,7 +74,7 @@ class LineSearch:
     def _moves(self) -> tuple[Array, Array]:
         return self.fit.moves(self.step)
 
-    def trial(self, damping: float) -> "LineSearch | None":
+    def trial(self, damping: float) -> LineSearch | None:
         here = self.fit
         field = _moved(here, self.step / damping) if here.free else here.field
         fit = Fit.if_finite(*here.at(field, self._moves, 1 / damping), free=here.free)

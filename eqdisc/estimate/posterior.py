@@ -76,7 +76,7 @@ class Posterior:
 
     def maximised(
         self, steps: int, *, damping: float = 1.0, patience: int = 2, tolerance: float = np.inf
-    ) -> Descent["Posterior"]:
+    ) -> Descent[Posterior]:
         """Step until `patience` steps in a row gain under the `tolerance`, and little for each parameter in use."""
         self._taken, self._slow, self._patience, self._tolerance = 0, 0, patience, tolerance
         return descend(self, MARQUARDT, steps=steps, damping=damping)
@@ -100,7 +100,7 @@ class Posterior:
             np.vstack([z, self.penalty.z]) if self.penalty else z,
         )
 
-    def trial(self, damping: float) -> "Posterior | None":
+    def trial(self, damping: float) -> Posterior | None:
         (precision, hessian, pull, z), here = self._model, self.fit
         diagonal = precision[self._prior.groups]
 

@@ -185,7 +185,7 @@ class Problem:
             correction += self.censored_rows - float(np.log(working**2).sum())
         return self.mesh.scatter(residual, 0.0), variance, correction
 
-    def with_noise(self, noise: Noise) -> "Problem":
+    def with_noise(self, noise: Noise) -> Problem:
         """The problem under the `noise` of the measured states. Each hidden state gets a matching variance."""
         samples, variance = self.samples, noise.variance.copy()
         block = len(self.scale) // self.order
@@ -194,7 +194,7 @@ class Problem:
             variance[:, k] = share * self.scale[k] ** 2 if k < block else variance[:, k - block] / samples.step**2
         return replace(self, noise=replace(noise, variance=variance))
 
-    def on(self, samples: Samples) -> "Problem":
+    def on(self, samples: Samples) -> Problem:
         """The problem with other `samples` at the same times."""
         return replace(self, mesh=Mesh(samples, self.mesh.pieces))
 
@@ -203,7 +203,7 @@ class Problem:
         known = self.mesh.scatter(self.pinned, np.nan)
         return np.where(np.isnan(known), x, known)
 
-    def refined(self, field: Field, x: Array, tolerance: float) -> tuple["Problem", Array]:
+    def refined(self, field: Field, x: Array, tolerance: float) -> tuple[Problem, Array]:
         """The problem on a mesh where the steps' errors sum to about `tolerance` noise deviations, and `x` on it."""
         if not self.transition.divisible:
             return self, x

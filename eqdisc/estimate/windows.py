@@ -38,7 +38,7 @@ class Windows:
         self.columns = mesh.at_samples[self.rows] - self.nodes[:, :1]
 
     @classmethod
-    def short(cls, problem: Problem, length: int = SHORT) -> "Windows":
+    def short(cls, problem: Problem, length: int = SHORT) -> Windows:
         """Each run cut into equal windows of at most `length` samples."""
         return cls(problem, even_cuts(problem.samples, length))
 

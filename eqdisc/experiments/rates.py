@@ -15,6 +15,7 @@ from eqdisc.models.network import ReluMLP
 from eqdisc.options import check_whole
 from eqdisc.solve.systems import NOISE_KINDS
 from eqdisc.theory import RATES, Equation, linear_equation
+lazy from eqdisc.fitting import fit
 
 _HALF_WIDTH, _HORIZON = 2.0, 1.0
 
@@ -77,8 +78,6 @@ def _predicted(lemma: str, quantity: str) -> float:
 
 
 def _error(case: str, design: _Design, seed: int) -> float:
-    from eqdisc.fitting import fit  # Lightning takes seconds to import, and no other experiment needs it
-
     truth, model, _ = _CASES[case]
     t: Array = np.linspace(0, _HORIZON, design.intervals + 1)
     x = truth.simulate(grid(2, design.grid_steps, half_width=_HALF_WIDTH), t)

@@ -172,7 +172,7 @@ def _syntax(tokens: list[_Token]) -> ast.expr:
     source = " ".join(text if kind == "operator" else f"_{k}" for k, (kind, text) in enumerate(tokens))
     try:
         return ast.parse(source, mode="eval").body
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise _too_deep() from None
     except SyntaxError as error:
         if "nested" in error.msg:

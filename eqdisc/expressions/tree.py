@@ -14,6 +14,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+lazy import sympy
 
 Expr = tuple[Any, ...]
 
@@ -190,8 +191,6 @@ def derivative(expr: Expr, name: str) -> Expr:
 
 def to_sympy(expr: Expr) -> Any:
     """The same expression in SymPy. Whole numbers become integers, so that x**2 prints as such."""
-    import sympy
-
     kind = expr[0]
     if kind == "num":
         return sympy.Integer(int(expr[1])) if expr[1] % 1 == 0 and abs(expr[1]) < 1e6 else sympy.Float(repr(expr[1]))

@@ -26,11 +26,11 @@ class Model(ABC):
         """Whether another structure may take its place, if the data ask for one."""
         return False
 
-    def restructured(self, structure: Mapping[str, Any]) -> "Model":
+    def restructured(self, structure: Mapping[str, Any]) -> Model:
         """For an open model, the one that this plain data describes."""
         raise NotImplementedError
 
-    def bound(self, data: Trajectories) -> "Model":
+    def bound(self, data: Trajectories) -> Model:
         """The model with whatever depends on these data settled."""
         return self
 

@@ -3,16 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+lazy import torch
+lazy from torch import Tensor
 
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.tree import Expr
 from eqdisc.fields.signature import Signature
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 _CHUNK = 1 << 21  # steps times parameters that are differentiated at once
 
@@ -50,7 +49,7 @@ class Field(ABC):
         self.signature, self.parameters = signature, np.asarray(parameters, dtype=float)
 
     @abstractmethod
-    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+    def tensor_rates(self, z: Tensor, parameters: Tensor) -> Tensor:
         """Map points (..., width) to velocities (..., dim) in torch, differentiably in both arguments."""
 
     @property
@@ -58,7 +57,7 @@ class Field(ABC):
         """The tensors into which the parameters fall, in their order."""
         return [self.parameters.shape]
 
-    def layered_rates(self, z: "Tensor", layers: Sequence["Tensor"]) -> "Tensor":
+    def layered_rates(self, z: Tensor, layers: Sequence[Tensor]) -> Tensor:
         """`tensor_rates`, with the parameters in those tensors."""
         return self.tensor_rates(z, layers[0])
 
@@ -69,14 +68,10 @@ class Field(ABC):
 
     def rates(self, z: Array) -> Array:
         """Map points (n, width) to velocities (n, dim)."""
-        import torch
-
         return self.tensor_rates(torch.tensor(z), torch.tensor(self.parameters)).detach().numpy()
 
     def jacobian(self, z: Array) -> tuple[Array, Array]:
         """The velocities (n, dim), and their derivatives by the states (n, dim, dim)."""
-        import torch
-
         with torch.inference_mode(False):
             return differentiated(lambda z: self.tensor_rates(z, torch.tensor(self.parameters)), torch.tensor(z))
 
@@ -87,9 +82,8 @@ class Field(ABC):
             z: The points at which each step reads the field, (n, stages, width).
             transfer: How the field's value at each of them moves the step's end, (n, stages, rows, dim).
         """
-        import torch
 
-        def moved(parameters: "Tensor", points: "Tensor", weights: "Tensor") -> "Tensor":
+        def moved(parameters: Tensor, points: Tensor, weights: Tensor) -> Tensor:
             return (weights * self.tensor_rates(points, parameters)[:, None]).sum(dim=(0, 2))
 
         each = torch.vmap(torch.func.jacrev(moved), (None, 0, 0), chunk_size=_CHUNK // (len(self.parameters) + 1) + 1)
@@ -165,10 +159,8 @@ class Field(ABC):
         return cls(signature, parameters)
 
 
-def differentiated(rates_at: Callable[["Tensor"], "Tensor"], z: "Tensor") -> tuple[Array, Array]:
+def differentiated(rates_at: Callable[[Tensor], Tensor], z: Tensor) -> tuple[Array, Array]:
     """The velocities (n, dim) at the points `z`, and their derivatives by the states (n, dim, dim), by autograd."""
-    import torch
-
     with torch.enable_grad():
         points = z.detach().requires_grad_()
         rates = rates_at(points) + 0 * points[:, :1]

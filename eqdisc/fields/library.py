@@ -89,14 +89,14 @@ class Library:
     def __len__(self) -> int:
         return len(self.term_of)
 
-    def under(self, field: Field) -> "Library":
+    def under(self, field: Field) -> Library:
         """The library with the fixed parts of `field` as its base."""
         assert isinstance(field, SymbolicField)
         other, base = copy(self), self.base
         other.base = SymbolicField(base.signature, field.parts[: len(base.parts)], base.constants, base.parameters)
         return other
 
-    def with_terms(self, terms: Iterable[Term]) -> "Library":
+    def with_terms(self, terms: Iterable[Term]) -> Library:
         return Library(self.base, terms, self._directions, self.region, self._rule)
 
     def values(self, terms: Array, z: Array, tuned: Mapping[str, float]) -> Array:

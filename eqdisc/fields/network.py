@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy import torch
+lazy from torch import Tensor
+lazy from torch.nn import functional
 
 from eqdisc import thresholds
 from eqdisc.compiled import kernel
@@ -16,9 +19,6 @@ from eqdisc.fields.network_bounds import largest_slope
 from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import SymbolicField
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 _CHUNK = 1 << 15  # numbers in one temporary, so that it stays in cache
 _RIDGE = 1e-8
@@ -178,10 +178,8 @@ class NetworkField(NeuralField):
         _back_propagate(features, slope.reshape(*xi.shape[:2], -1), weights, np.ascontiguousarray(self.outer), out)
         return out
 
-    def _tensors(self, like: "Tensor") -> list["Tensor"]:
+    def _tensors(self, like: Tensor) -> list[Tensor]:
         """The fixed arrays, which are copied to each device once."""
-        import torch
-
         key, frame = (like.device, like.dtype), self.frame
         if key not in self._copies:
             arrays = self.limits, frame.centre, frame.spread, frame.gain
@@ -194,12 +192,10 @@ class NetworkField(NeuralField):
     def shapes(self) -> list[tuple[int, ...]]:
         return [self.inner.shape, self.outer.shape]
 
-    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
+    def tensor_rates(self, z: Tensor, parameters: Tensor) -> Tensor:
         return self.layered_rates(z, self.split(parameters))
 
-    def layered_rates(self, z: "Tensor", layers: Sequence["Tensor"]) -> "Tensor":
-        from torch.nn import functional
-
+    def layered_rates(self, z: Tensor, layers: Sequence[Tensor]) -> Tensor:
         (columns, box, centre, spread, gain), (inner, outer) = self._tensors(z), layers
         read = z[..., : len(columns)]
         xi = functional.pad((read.clamp(*box) - centre) / spread, (0, 1), value=1.0)

@@ -1,16 +1,15 @@
 """What all neural fields share: a network that drives the last block of states, beside what is already known."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+lazy from torch import Tensor
+lazy from torch.nn import functional
 
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.field import Field
 from eqdisc.fields.symbolic import SymbolicField
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class NeuralField(Field):
@@ -41,10 +40,8 @@ class NeuralField(Field):
     def reinitialised(self, z: Array, rng: np.random.Generator) -> Self:
         """An untrained network of this shape, for the points `z`."""
 
-    def beside_known(self, own: "Tensor", z: "Tensor") -> "Tensor":
+    def beside_known(self, own: Tensor, z: Tensor) -> Tensor:
         """The field's rates at the points `z`, from the network's `own`."""
-        from torch.nn import functional
-
         if not self.known.parts:
             return own
         constants = z.new_tensor(self.known.parameters)

@@ -102,7 +102,7 @@ class Region:
         """A guess at the usual relative rate of change, where no state is measured."""
         return 3 / float(np.ptp(self.points[:, TIME]) or 1)
 
-    def filled(self, typical: Array) -> "Region":
+    def filled(self, typical: Array) -> Region:
         """The region with each hidden state spread over its `typical` size, moving at the pace of the others."""
         hidden = np.flatnonzero(np.isnan(self.rates))
         points, velocities = self.points.copy(), self.velocities.copy()

@@ -3,9 +3,11 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+lazy import torch
+lazy from torch import Tensor
 
 from eqdisc.compiled import kernel
 from eqdisc.data.samples import RUN
@@ -27,11 +29,6 @@ from eqdisc.expressions.tree import (
 from eqdisc.fields.field import Field
 from eqdisc.fields.signature import Signature
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-
-T = TypeVar("T")
 _STRETCH = 1.5  # the most that one step changes the logarithm of a large constant
 
 
@@ -157,7 +154,7 @@ class SymbolicField(Field):
         """Other expressions of this field's constants, and of its variables or other `names`."""
         return self.once((exprs, names), lambda: self._compiled(exprs, names or self.signature.variables))
 
-    def once(self, key: Any, make: Callable[[], T]) -> T:
+    def once[T](self, key: Any, make: Callable[[], T]) -> T:
         """Something that depends on the field's form and not on its parameters."""
         if (found := self._made.get(key)) is None:
             found = self._made[key] = make()
@@ -229,9 +226,7 @@ class SymbolicField(Field):
         flat = transfer.transpose(0, 2, 1, 3).reshape(n, self.signature.dim, -1)
         return np.concatenate([by_weight, flat @ tangents.reshape(n, -1, len(self.slots))], axis=2)
 
-    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
-        import torch
-
+    def tensor_rates(self, z: Tensor, parameters: Tensor) -> Tensor:
         names = dict(zip(self.signature.variables, z.unbind(-1), strict=False))
         for name, (place, by_run) in self._places.items():
             names[name] = parameters[len(self.free) + place + (z[..., RUN].long() if by_run else 0)]
@@ -305,7 +300,7 @@ class SymbolicField(Field):
         constants = [c._replace(name=(names or {}).get(c.name, c.name)) for c in self.constants]
         return type(self)(self.signature, parts, constants, self.parameters).with_effects(self.effects)
 
-    def pooled(self) -> "SymbolicField":
+    def pooled(self) -> SymbolicField:
         """The field with one value of each constant for all runs: the first run's."""
         values = [self.values[place] for place, _ in self._places.values()]
         constants = [c._replace(by_run=False) for c in self.constants]

@@ -48,11 +48,11 @@ class Variable:
 
     name: str
     values: Array
-    others: Sequence["Variable"] = ()
+    others: Sequence[Variable] = ()
     role: str = "state"
     origin: float = 0.0
 
-    def centred(self) -> "Variable":
+    def centred(self) -> Variable:
         """Counted from a round number nearby, if it is so far from zero that its powers could not be told apart."""
         if not 1e-13 * self.size < self.span < self.size / _FAR:
             return self

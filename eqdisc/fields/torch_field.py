@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping
 from copy import copy, deepcopy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+lazy import torch
+lazy from torch import Tensor, nn
+lazy from torch.func import functional_call
 
 from eqdisc import thresholds
 from eqdisc.data.samples import TIME
@@ -15,9 +18,7 @@ from eqdisc.fields.field import differentiated
 from eqdisc.fields.neural import NeuralField
 from eqdisc.fields.signature import Signature
 from eqdisc.fields.symbolic import SymbolicField
-
-if TYPE_CHECKING:
-    from torch import Tensor, nn
+lazy from eqdisc.fields.perceptron import Perceptron
 
 # How a module takes the time: not at all, as one number that it ignores, or for each point as (n, 1) or as (n,).
 Clock = Literal["none", "ignored", "column", "row"]
@@ -29,16 +30,16 @@ class WrongModuleError(InputError):
     """Saved weights were given no module, or one that they do not fit."""
 
 
-def trained(module: "nn.Module") -> dict[str, "nn.Parameter"]:
+def trained(module: nn.Module) -> dict[str, nn.Parameter]:
     return {name: weights for name, weights in module.named_parameters() if weights.requires_grad}
 
 
-def flattened(module: "nn.Module") -> Array:
+def flattened(module: nn.Module) -> Array:
     """The weights that are trained, end to end."""
     return np.concatenate([weights.detach().cpu().double().numpy().ravel() for weights in trained(module).values()])
 
 
-def fill(module: "nn.Module", parameters: Array) -> None:
+def fill(module: nn.Module, parameters: Array) -> None:
     """The inverse of `flattened`, in place."""
     start = 0
     for weights in trained(module).values():
@@ -57,9 +58,7 @@ class TorchField(NeuralField):
     decay = 0.0
     device = "cpu"
 
-    def __init__(self, known: SymbolicField, module: "nn.Module", clock: Clock, gain: Array):
-        import torch
-
+    def __init__(self, known: SymbolicField, module: nn.Module, clock: Clock, gain: Array):
         with torch.inference_mode(False):
             self.module = deepcopy(module).cpu().double().eval()
         self.signature, self.known, self.clock, self.gain = known.signature, known, clock, gain
@@ -78,21 +77,19 @@ class TorchField(NeuralField):
         other.device = device
         return other
 
-    def called(self, module: Callable[..., "Tensor"], z: "Tensor") -> "Tensor":
+    def called(self, module: Callable[..., Tensor], z: Tensor) -> Tensor:
         """What a `module` of this shape gives at the points `z` (n, width)."""
         x, t = z[:, :TIME].contiguous(), z[:, TIME]
         if self.clock == "none":
             return module(x)
         return module(t[0] if self.clock == "ignored" else t[:, None] if self.clock == "column" else t, x)
 
-    def rates_by(self, module: Callable[..., "Tensor"], z: "Tensor") -> "Tensor":
+    def rates_by(self, module: Callable[..., Tensor], z: Tensor) -> Tensor:
         """`tensor_rates`, with the weights that a `module` of this shape holds."""
         own = self.called(module, z.reshape(-1, z.shape[-1]))[:, -len(self.gain) :]
         return self.beside_known(own.reshape(*z.shape[:-1], -1), z)
 
-    def tensor_rates(self, z: "Tensor", parameters: "Tensor") -> "Tensor":
-        from torch.func import functional_call
-
+    def tensor_rates(self, z: Tensor, parameters: Tensor) -> Tensor:
         like = trained(self.module)
         parts = parameters.split([weights.numel() for weights in like.values()])
         weights = {name: part.view(like[name].shape) for name, part in zip(like, parts, strict=True)}
@@ -106,15 +103,11 @@ class TorchField(NeuralField):
         return module.requires_grad_(False).to(self.device)
 
     def rates(self, z: Array) -> Array:
-        import torch
-
         with torch.inference_mode(False), torch.enable_grad():  # a Hamiltonian network differentiates itself
             parts = map(partial(self.rates_by, self.filled), self._batches(z))
             return torch.cat([part.detach() for part in parts]).cpu().numpy() if len(z) else z[:, : self.signature.dim]
 
-    def _batches(self, z: Array) -> tuple["Tensor", ...]:
-        import torch
-
+    def _batches(self, z: Array) -> tuple[Tensor, ...]:
         return torch.tensor(z, device=self.device).split(_BATCH if self.device == "cpu" else 32 * _BATCH)
 
     def jacobian(self, z: Array) -> tuple[Array, Array]:
@@ -136,8 +129,6 @@ class TorchField(NeuralField):
         return True
 
     def reinitialised(self, z: Array, rng: np.random.Generator) -> Self:
-        import torch
-
         module = deepcopy(self.module)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng.integers(2**62)))
@@ -167,10 +158,8 @@ class TorchField(NeuralField):
 
     @classmethod
     def restore(
-        cls, signature: Signature, description: Mapping[str, Any], parameters: Array, module: "nn.Module | None" = None
+        cls, signature: Signature, description: Mapping[str, Any], parameters: Array, module: nn.Module | None = None
     ) -> Self:
-        import torch
-
         name = description["class"]
         if not isinstance(module, torch.nn.Module):
             raise WrongModuleError(
@@ -199,8 +188,6 @@ class DeepField(TorchField):
     module: Any
 
     def jacobian(self, z: Array) -> tuple[Array, Array]:
-        import torch
-
         with torch.inference_mode(False):
             parts = [differentiated(partial(self.rates_by, self.filled), part) for part in self._batches(z)]
         rates, slopes = map(np.concatenate, zip(*parts, strict=True))
@@ -221,10 +208,6 @@ class DeepField(TorchField):
         return super().restore(signature, description, parameters, cls.perceptron(**description["design"]))
 
     @staticmethod
-    def perceptron(sizes: list[int], activation: str, timed: bool) -> "nn.Module":
-        import torch
-
-        from eqdisc.fields.perceptron import Perceptron
-
+    def perceptron(sizes: list[int], activation: str, timed: bool) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             return Perceptron(sizes, activation, timed)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ class Step(NamedTuple):
     jacobian: Array  # (steps, dim, dim)
     points: Array  # (steps, stages, width): where each step reads the field, its start first
     transfer: Array  # (steps, stages, dim, dim)
-    past: "Past | None" = None
+    past: Past | None = None
     detail: Any = None  # for the transition's own use
 
 
@@ -69,8 +68,8 @@ class Transition(ABC):
 
     kind: ClassVar[str] = "other"
     is_flow = divisible = False
-    starts: Mapping[int, Expr] = MappingProxyType({})
-    jumps: Mapping[int, Expr] = MappingProxyType({})
+    starts: Mapping[int, Expr] = frozendict()
+    jumps: Mapping[int, Expr] = frozendict()
 
     @abstractmethod
     def linearise(self, field: Field, x: Array, mesh: Mesh) -> Step:

@@ -1,18 +1,15 @@
 """The fitted numbers of a formula, with their intervals."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
+lazy import pandas as pd
 
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.tree import Expr, substitute, to_sympy, var, variables
 from eqdisc.fields.symbolic import Part, SymbolicField
 from eqdisc.fitted.model import FittedModel
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 _UNSEEN = 1e5  # a standard error this many times the value
 
@@ -115,7 +112,5 @@ def subject_rows(result: FittedModel) -> list[Row]:
     return found
 
 
-def table(found: list[Row]) -> "pd.DataFrame":
-    import pandas as pd
-
+def table(found: list[Row]) -> pd.DataFrame:
     return pd.DataFrame(found, columns=list(Row._fields))

@@ -175,9 +175,7 @@ class _Run:
             lognormal=flags,
         )
         if isinstance(result.observation, Measured):
-            y[
-                np.ix_(row_before(samples.points(y[:, :dim])) < 0, dim + np.flatnonzero(result.observation.looks_back))
-            ] = np.nan
+            y[:, dim:][np.outer(row_before(samples.points(y[:, :dim])) < 0, result.observation.looks_back)] = np.nan
         mesh, fixed = (
             Mesh.even(samples, int(result.transition.divisible)),
             np.where(samples.first[:, None], pinned, np.nan),

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
@@ -18,9 +19,6 @@ from eqdisc.fields.transition import Transition
 from eqdisc.fitted.coverage import Coverage
 from eqdisc.search.score import Alternative
 from eqdisc.theory.budget import Budget
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _JUMP_WIDTH = 1e-5  # of its argument's range: an adaptive solver cannot follow a true jump where the motion sticks
 
@@ -162,10 +160,8 @@ class FittedModel:
         return Samples.of(self.data, self.states, self.source.signature.inputs, self.source.signature.outputs)
 
     @cached_property
-    def left_out(self) -> "pd.DataFrame":
+    def left_out(self) -> pd.DataFrame:
         """One row for each value that did not count as an ordinary reading: run, time, column, value and reason."""
-        import pandas as pd
-
         s, (i, k) = self.samples, np.nonzero(self.flags)
         run, column = np.array(self.data.labels)[s.run[i]], np.array(self.channels)[k]
         reason = [Flag(flag).name.lower() for flag in self.flags[i, k]]

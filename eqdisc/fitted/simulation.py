@@ -191,7 +191,7 @@ def _numbers(values: Any) -> Array:
     """`values` as an array; an empty one if they are not numbers."""
     try:
         return np.asarray(values, dtype=float)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         return np.empty(0)
 
 

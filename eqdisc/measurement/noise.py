@@ -44,7 +44,7 @@ class Noise:
     dispersion: Array
 
     @classmethod
-    def white(cls, variance: Array) -> "Noise":
+    def white(cls, variance: Array) -> Noise:
         channels = variance.shape[1]
         return cls(
             variance, np.zeros_like(variance), np.zeros(channels), np.zeros(channels, dtype=int), np.ones(channels)
@@ -65,17 +65,17 @@ class Noise:
         """What a reading that is not Gaussian adds to −2 log likelihood, besides its deviance."""
         return np.log(self.dispersion * np.where(self.family == Family.POISSON, y + 0.2, y**2))
 
-    def times(self, factors: Array | float) -> "Noise":
+    def times(self, factors: Array | float) -> Noise:
         """The noise with each channel's variance multiplied."""
         return replace(
             self, variance=self.variance * factors, excess=self.excess * factors, dispersion=self.dispersion * factors
         )
 
-    def with_outliers(self, wild: Array, squares: Array) -> "Noise":
+    def with_outliers(self, wild: Array, squares: Array) -> Noise:
         """The samples marked `wild` get a variance so far above their `squares` that they no longer pull."""
         return replace(self, excess=np.where(wild, 30 * squares, 0.0))
 
-    def levelled(self) -> "Noise":
+    def levelled(self) -> Noise:
         """One variance for everything, as in unweighted least squares."""
         return Noise.white(np.where(np.isnan(self.variance), np.nan, np.nanmean(self.variance)))
 

@@ -43,7 +43,7 @@ def _averaged(t: Array, y: Array) -> tuple[Array, Array, Array, Array]:
 
 def _whittaker(t: Array, y: Array, piece: Array) -> tuple[Array, float]:
     """What smoothing removes from `y`, and the standard deviation of the noise."""
-    order = min(3, np.bincount(piece).max() - 1)
+    order = min(3, int(np.bincount(piece).max()) - 1)
     if order < 2:  # nothing tells noise from motion; the fit itself will
         return np.zeros_like(y), 0.01
     # Row i of the difference operator: the divided difference over samples i ... i + order.

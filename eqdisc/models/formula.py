@@ -125,7 +125,7 @@ class Formula(Model):
     def _under(self, signature: Signature) -> Statements:
         return self._statements([*signature.inputs, *signature.outputs], signature.time)
 
-    def bound(self, data: Trajectories) -> "Formula":
+    def bound(self, data: Trajectories) -> Formula:
         columns = (*data.names, *data.input_names)
         return replace(self, start={state: Column(v) if v in columns else v for state, v in self.start.items()})
 

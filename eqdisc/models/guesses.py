@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from eqdisc.models.statements import lag_of
 ATTEMPTS = 40
 _SCATTER = 1.2  # the deviation of a random start's logarithm
 _TURNS = np.sqrt([1.25, 2, 3, 7, 11]) + np.eye(5)[0] / 2  # irrational steps, which fill a range evenly
-_NOTHING: Mapping[str, Any] = MappingProxyType({})
+_NOTHING: Mapping[str, Any] = frozendict()
 
 
 def constant_names(exprs: Sequence[Expr], signature: Signature) -> list[str]:

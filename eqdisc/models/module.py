@@ -3,9 +3,11 @@
 import inspect
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+lazy import torch
+lazy from torch import nn
 
 from eqdisc import options
 from eqdisc.data.samples import TIME
@@ -14,9 +16,6 @@ from eqdisc.errors import InputError
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.torch_field import Clock, TorchField, trained
 from eqdisc.models.network import NeuralModel
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,11 @@ class Network(NeuralModel):
         order: The order m. Above 1, it reads (x, x_dot, ...) and need only give the highest derivative.
     """
 
-    module: "nn.Module"
+    module: Any  # a dataclass reads its annotations, and nn.Module there would import torch
     _: KW_ONLY
     order: int = 1
 
     def __post_init__(self) -> None:
-        from torch import nn
-
         if not isinstance(self.module, nn.Module):
             raise InputError(f"module is of type {type(self.module).__name__}. Give an instance of torch.nn.Module.")
         if not trained(self.module):
@@ -68,8 +65,6 @@ class Network(NeuralModel):
 
 
 def _output(field: TorchField, z: Array) -> Array:
-    import torch
-
     signature, name = field.signature, type(field.module).__name__
     shapes = dict.fromkeys([(len(z), signature.dim), (len(z), signature.block)])
     reads = ", ".join(signature.variables[:-1][:8])

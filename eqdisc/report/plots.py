@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+lazy from matplotlib import pyplot
 
 from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
@@ -72,8 +73,6 @@ def thinned(count: int, most: int) -> Array:
 
 
 def overview(result: FittedModel) -> Figure:
-    from matplotlib import pyplot
-
     samples = result.samples
     with style():
         figure = pyplot.figure()

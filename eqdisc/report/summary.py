@@ -7,6 +7,9 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
 
+lazy import jinja2
+lazy from markupsafe import Markup
+
 from eqdisc.data.inputs import DOSE
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.digits import rounded
@@ -174,8 +177,6 @@ class BySize(dict[int, Alternative]):
 @cache
 def template(package: str, name: str) -> Any:
     """A Jinja template that escapes whatever it is given."""
-    import jinja2
-
     options = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     options.filters |= {"rounded": rounded, "typeset": _typeset}
     return options.from_string(files(package).joinpath(name).read_text(encoding="utf-8"))
@@ -183,8 +184,6 @@ def template(package: str, name: str) -> Any:
 
 def _typeset(equations: list[Written]) -> Any:
     """Equations in MathML, aligned at their equals signs. Each term stands alone, so that lines can break."""
-    from markupsafe import Markup
-
     line = '<div><math>{}<mo form="infix">=</mo></math></div><div><math>{}</math></div>'
     lines = (line.format(left, "</math><wbr><math>".join(terms)) for left, terms in equations)
     return Markup(f'<div class="equations">{"".join(lines)}</div>')
@@ -192,7 +191,7 @@ def _typeset(equations: list[Written]) -> Any:
 
 def aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [printable("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in table]
+    return [printable("  " + "  ".join(map(str.ljust, row, widths, strict=False))).rstrip() for row in table]
 
 
 def _wrapped(text: str, first: str = "", later: str = "") -> list[str]:

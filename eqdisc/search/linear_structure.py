@@ -10,7 +10,7 @@ from eqdisc.data.inputs import Array
 from eqdisc.search.modes import DOSED, HELD, RAMPED, TRIGGER, Modes, Response, Solved
 
 _HIGHEST_ORDER = 6
-_EXPANDED = 9  # structures whose neighbours are fitted
+_EXPANDED = 16  # structures whose neighbours are fitted
 _LAGS, _RATES = 24, 9  # on the grids from which a dead time and a real pole start
 
 
@@ -29,7 +29,7 @@ def effective_size(residual: Array) -> float:
 
 class _Search:
     def __init__(self, response: Response, floor: float):
-        self.response, self.fits, self.tried = response, dict[tuple, Solved](), set[tuple]()
+        self.response, self.fits, self.tried = response, dict[tuple, Solved](), dict[tuple, float]()
         self.floor = len(response.y) * floor**2
         self.rates = np.geomspace(0.5 / response.span, 1.5 / response.step, _RATES)
 
@@ -50,6 +50,7 @@ class _Search:
                 self.response.opens
             )
             hidden = thresholds.HIDDEN_STATE_COST * (2 * solved.modes.order - len(solved.modes.poles))
+            hidden += thresholds.UNSETTLED_COST * sum(abs(pole) * self.response.span < 1 for pole in solved.modes.poles)
             few = 2 * solved.constants * (solved.constants + 1) / spare
             return size * np.log(self.squares(solved)) + np.log(size) * solved.constants + starts + few + hidden
 
@@ -66,16 +67,19 @@ class _Search:
 
     def expand(self, solved: Solved) -> None:
         modes, response, poles = solved.modes, self.response, solved.modes.poles
-        self.tried.add(modes.form)
+        self.tried[modes.form] = self.squares(solved)
         self.fit([replace(modes, poles=(*poles, complex(-1.07 * rate))) for rate in self.rates])
         pairs = [complex(-damping * w, w) for w in self._frequencies(solved.residual) for damping in (0.01, 0.1, 0.6)]
         self.fit([replace(modes, poles=(*poles, pair)) for pair in pairs])
         if 0 not in poles:
             self.fit([replace(modes, poles=(*poles, 0j))])
         for j, pole in enumerate(poles):
-            others = poles[:j] + poles[j + 1 :]
+            others, size = poles[:j] + poles[j + 1 :], complex(-abs(pole))
             self.fit([replace(modes, poles=others)] * bool(others))
-            if pole and not pole.imag:
+            if pole.imag:  # as one real pole, and as two
+                self.fit([replace(modes, poles=(*others, size * k)) for k in (0.3, 1, 3)])
+                self.fit([replace(modes, poles=(*others, size * k, size / k)) for k in (1.3, 2, 4)])
+            elif pole:
                 self.fit(
                     [
                         replace(modes, poles=(*others, pole * k * complex(1, -w)))
@@ -141,11 +145,11 @@ def linear_structures(response: Response, floor: float, count: int) -> list[tupl
         search.expand(response.solved(nothing))
     for _ in range(_EXPANDED // (1 + triggered)):
         ranked = search.ranked()
-        waiting = [
-            solved
-            for score, solved in ranked
-            if solved.modes.form not in search.tried and score < ranked[0][0] + thresholds.SEARCH_MARGIN / 2
-        ]
+        # The best of each order is expanded whatever its score, since the search must pass through the low ones.
+        leaders = {solved.modes.order: solved for _, solved in reversed(ranked)}
+        close = [solved for score, solved in ranked if score < ranked[0][0] + thresholds.SEARCH_MARGIN / 2]
+        wanted = [*(leaders[order] for order in sorted(leaders) if 0 < order <= ranked[0][1].modes.order), *close]
+        waiting = [s for s in wanted if search.squares(s) < 0.8 * search.tried.get(s.modes.form, np.inf)]
         if not waiting:
             break
         search.expand(waiting[0])

@@ -161,7 +161,8 @@ class Response:
         # Counted from the start, so that the first step's length does not depend on the unit of time.
         values, unit = values.clip(low + 1e-6, high - 1e-6), np.linalg.norm(self.solved(modes).residual) + 1e-300
         found = least_squares(
-            lambda shift: self.solved(at(values + shift)).residual / unit, 0 * values, bounds=(low - values, high - values),
+            lambda shift: self.solved(at(values + shift)).residual / unit, 0 * values,
+            bounds=(low - values, high - values),
             max_nfev=_EVALUATIONS + 2 * len(values), ftol=1e-3, xtol=1e-4,
         )  # fmt: skip
         return self.solved(at(values + found.x))

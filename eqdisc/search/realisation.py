@@ -28,13 +28,13 @@ class Realisation:
         }
         self.options["fixed"] = []
 
-    def _new(self, stem: str, *, numbered: bool = True) -> str:
+    def new_name(self, stem: str, *, numbered: bool = True) -> str:
         name = next(n for i in count(int(numbered)) if (n := f"{stem}{i or ''}") not in self.taken)
         self.taken.add(name)
         return name
 
     def _constant(self, stem: str, value: float, *, positive: bool = False) -> Expr:
-        name = self._new(stem)
+        name = self.new_name(stem)
         self.options["guesses"][name] = float(abs(value)) or 1e-12
         if positive:
             self.options["bounds"][name] = [0.0, None]
@@ -57,7 +57,7 @@ class Realisation:
 
     def _pair(self, name: str, pole: complex, gains: Array, level: Expr, *, rests: bool) -> None:
         """x = Re ζ + level, where ζ' = pole·ζ + gains·signals, with a state for its derivative."""
-        rate, x = self._new(f"{name}_dot", numbered=False), var(name)
+        rate, x = self.new_name(f"{name}_dot", numbered=False), var(name)
         self._state(
             name,
             add(var(rate), self._driven(name, gains.real)),
@@ -78,7 +78,7 @@ class Realisation:
         self._kinds, self._signals = response.kinds, []
         for j, (kind, lag) in enumerate(zip(response.kinds, modes.lags, strict=True)):
             if kind == TRIGGER:
-                name = self._new("t_on", numbered=False)
+                name = self.new_name("t_on", numbered=False)
                 self.options["guesses"][name] = float(response.t[0] + (lag or 0))
                 self._signals.append(step(add(time, neg(var(name)))))
                 continue
@@ -93,7 +93,7 @@ class Realisation:
         real = [j for j, pole in enumerate(modes.poles) if not pole.imag]
         host = max(real, key=lambda j: modes.poles[j].real) if real else 0 if len(modes.poles) == 1 else None
         read = rectified or modes.direct or host is None
-        name = self._new(f"{column}_state", numbered=False) if read else column
+        name = self.new_name(f"{column}_state", numbered=False) if read else column
         offset, own = self._constant("c", solved.offset), modes.poles[host] if host is not None else None
         if host is not None:
             self.options["equations"][name] = ""  # so that it comes first
@@ -104,7 +104,7 @@ class Realisation:
             gains = solved.gains[j] * (1 if own is None else pole - own)
             feeds.append(
                 var(
-                    hidden := self._new(
+                    hidden := self.new_name(
                         f"{column}_{'mode' if pole.imag else 'feed'}", numbered=len(modes.poles) > 2 or own is None
                     )
                 )
@@ -128,6 +128,34 @@ class Realisation:
             ]
             reading = add(*([offset, *feeds] if own is None else [var(name)]), *at_once)
             self.options["measured"][column] = unparse(("abs", reading) if rectified else reading)
+
+    def add_coupled(self, weights: Array, lag: float | None) -> None:
+        """Write every column as linear in the columns, the inputs and 1, with these `weights` (dim, those).
+
+        With a `lag`, those are the equations of hidden sources, each of which its column follows in about that time.
+        """
+        signature, samples = self.signature, self.samples
+        sources = [self.new_name(f"{name}_source", numbered=False) if lag else name for name in signature.states]
+        span = samples.step * samples.longest
+        for k, (column, row) in enumerate(zip(signature.states, weights, strict=True)):
+            x, level = var(sources[k]), float(np.nanmean(samples.y[:, k]))
+            # As flows to the others and to a fixed level, which is how heat and matter are exchanged.
+            others = [
+                mul(self._constant("b", row[j]), add(var(name), neg(x))) for j, name in enumerate(sources) if j != k
+            ]
+            loss = max(-row[: signature.dim].sum(), 1 / span)
+            driven = [
+                mul(self._constant("b", w), var(name))
+                for w, name in zip(row[signature.dim :], signature.inputs, strict=False)
+            ]
+            rest = level + (row[-1] + (row[: signature.dim].sum()) * level) / loss
+            pull = mul(self._constant("k", loss, positive=True), add(self._constant("c", rest), neg(x)))
+            self._state(sources[k], add(*driven, *others, pull), at_rest=None)
+            if lag:
+                self._state(
+                    column, mul(self._constant("k", 1 / lag, positive=True), add(x, neg(var(column)))), at_rest=None
+                )
+                self.options["fixed"].append(column)
 
 
 def without(options: Mapping[str, Any], constants: Collection[str], names: Sequence[str], time: str) -> dict[str, Any]:

@@ -36,10 +36,10 @@ class Candidate:
         assert isinstance(self.fit.field, SymbolicField)
         return self.fit.field
 
-    def counting(self, redundancy: float) -> "Candidate":
+    def counting(self, redundancy: float) -> Candidate:
         return self if redundancy == self.fit.problem.redundancy else replace(self, fit=self.fit.counting(redundancy))
 
-    def repeats(self, other: "Candidate") -> bool:
+    def repeats(self, other: Candidate) -> bool:
         """Whether this is the `other` fit once more."""
         same = self.support == other.support and np.allclose(
             self.fit.field.parameters, other.fit.field.parameters, 0.2, 0

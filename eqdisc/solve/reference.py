@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.integrate import solve_ivp
 
 from eqdisc.data.trajectories import LARGEST, Array
 
@@ -16,8 +17,6 @@ def reference_curves(
         rates: Maps the time and the states (trajectory, dim) to velocities of that shape.
         atol: For all states, or for each, (dim,).
     """
-    from scipy.integrate import solve_ivp
-
     with np.errstate(all="ignore"):
         solution = solve_ivp(
             lambda time, flat: rates(time, flat.reshape(x0.shape)).ravel(),

@@ -37,7 +37,7 @@ class Signals:
         self._timings = tuple(substitute(expr, {signature.time: ZERO}) for expr in (*arguments, *slopes))
 
     @classmethod
-    def of(cls, field: SymbolicField) -> "Signals":
+    def of(cls, field: SymbolicField) -> Signals:
         return field.once(cls, lambda: cls(field))
 
     def wide(self, field: SymbolicField) -> SymbolicField:

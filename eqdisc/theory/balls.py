@@ -76,7 +76,7 @@ class _Index(NamedTuple):
     tree: KDTree
 
     @classmethod
-    def of(cls, keys: Array, members: Indices, cell: float) -> "_Index":
+    def of(cls, keys: Array, members: Indices, cell: float) -> _Index:
         """Only the lowest in each `cell` is kept. An orbit that repeats would else slow the search, and crowd it."""
         order = members[np.argsort(keys[members, -1])]
         kept = order[np.unique(np.floor(keys[order, :-1] / (cell or 1)), axis=0, return_index=True)[1]]

@@ -35,7 +35,7 @@ class Assumption:
         object.__setattr__(self, "value", float(self.value))
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Assumption":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Assumption:
         return cls(**saved)
 
 
@@ -64,7 +64,7 @@ class Budget:
     statement: str
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Budget":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Budget:
         """The inverse of `dataclasses.asdict`."""
         # float() also reads "inf", which is how strict JSON has to hold an infinite term.
         fields: dict[str, Any] = {key: float(v) if key.startswith(("E_", "bound")) else v for key, v in saved.items()}

@@ -28,7 +28,7 @@ _FEW_STEPS = 2000  # below this the linear programmes can afford twice the windo
 
 def certify(
     data: Trajectories, field: Any, *, noise_bound: float, lipschitz: float, curvature: float | None = None
-) -> "Certificate":
+) -> Certificate:
     """Certify a model against the system that produced `data`. How the model was fitted does not matter.
 
     The constants describe the true field f on a convex set that holds its curves, the samples and the points asked

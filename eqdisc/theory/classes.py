@@ -44,7 +44,7 @@ class Equation:
             raise InputError(f"A solution blows up before t = {times[-1]:g}. Use a shorter horizon or smaller starts.")
         return curves
 
-    def towards(self, other: "Equation", share: float) -> "Equation":
+    def towards(self, other: Equation, share: float) -> Equation:
         """The equation that lies `share` of the way to `other`. Every class is convex, so it is a member too."""
         ours, theirs = self.coefficients, other.coefficients
         return Equation(

@@ -30,7 +30,7 @@ class Steps:
     lipschitz: float
 
     @classmethod
-    def of(cls, data: Trajectories, *, noise_bound: float, lipschitz: float) -> "Steps":
+    def of(cls, data: Trajectories, *, noise_bound: float, lipschitz: float) -> Steps:
         nonnegative("A certificate", noise_bound=noise_bound)
         positive("A certificate", lipschitz=lipschitz)
         if noise_bound == np.inf:
@@ -99,7 +99,7 @@ class Windows:
         self.offset = np.hypot(self.slope_noise, 2 * end * L * eta) + L * ((1 - 2 * end) * eta + bow)
 
     @classmethod
-    def of(cls, steps: Steps, *, fine: bool = False) -> "Windows":
+    def of(cls, steps: Steps, *, fine: bool = False) -> Windows:
         """Windows of 1, 2, 4, ... steps that overlap by half. `fine` adds lengths 3, 6, 12, ... and flush ends."""
         longest = int(steps.stretches.max())
         lengths = [base << k for base in ((1, 3) if fine else (1,)) for k in range(longest.bit_length())]

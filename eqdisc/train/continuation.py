@@ -68,6 +68,8 @@ def restart(task: Task, state: State) -> State:
     close = best.fit.problem.length > 1000 and np.nanmax(residuals.relative_error(best.fit)) < 0.02
     if best.library is None and not residuals.is_structured(best.fit):  # a formula has had many starts already
         return state
+    if task.model.is_open and task.samples.u.size and not (coarse or rough):  # other structures are the likelier cure
+        return state
     if close or not (coarse or rough or (residuals.is_structured(best.fit) and best.fit.problem.floor < 1e-3)):
         return state
     try:

@@ -11,6 +11,7 @@ from eqdisc.data.inputs import Array
 from eqdisc.data.samples import Samples
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
+from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.fields.field import Field
 from eqdisc.solve.onward import onward
 
@@ -51,15 +52,29 @@ def cross_validated(fit: Fit, constrain: Callable[[Field], Field] | None = None)
         masks += [fold >= _FOLDS // 2]
     for held in filter(np.any, masks):
         apart = replace(problem, noise=replace(noise, excess=noise.excess + 1e6 * noise.variance * held[:, None]))
-        other = minimise(apart, soft, fit.x, steps=8, constrain=constrain)
-        found.append([_squares(one, held, noise.excess == 0) for one in (other or fit, fit)])
+        other = minimise(_with_usual_starts(apart, fit, held), soft, fit.x, steps=8, constrain=constrain)
+        found.append([_squares(one.estimate._replace(problem=problem), held) for one in (other or fit, fit)])
     return Errors(*np.array(found).reshape(-1, 2, samples.y.shape[1]).swapaxes(0, 1))
 
 
-def _squares(fit: Fit, held: Array, kept: Array) -> Array:
-    """The mean squared error in each channel of forecasts of the stretches that are `held`, each from the row before."""
+def _with_usual_starts(problem: Problem, fit: Fit, held: Array) -> Problem:
+    """Each run that is held out gets a reading of its hidden starts: those of the others, with their scatter."""
+    samples, dim = problem.samples, problem.dim
+    opens, x = np.flatnonzero(samples.first), fit.x[problem.mesh.first]
+    out, hidden = np.add.reduceat(held, opens) > 0, np.flatnonzero(~samples.measured[:dim])
+    if out.all() or not len(hidden) or problem.noise.memory.any():
+        return problem
+    y, excess, place = samples.y.copy(), problem.noise.excess.copy(), np.ix_(opens[out], hidden)
+    y[place] = np.where(np.isnan(problem.pinned[place]), x[~out][:, hidden].mean(axis=0), np.nan)
+    excess[place] = x[~out][:, hidden].var(axis=0)
+    return replace(problem.on(replace(samples, y=y)), noise=replace(problem.noise, excess=excess))
+
+
+def _squares(fit: Estimate, held: Array) -> Array:
+    """Each channel's mean squared error in forecasts of the `held` stretches, each from the row before it."""
     problem, samples, x = fit.problem, fit.problem.samples, fit.x[fit.problem.mesh.at_samples]
-    field, gaps = fit.field.softened(fit.points, thresholds.RAMP_WIDTH / 10), []
+    field, gaps = fit.field.softened(samples.points(x), thresholds.RAMP_WIDTH / 10), []
+    kept = problem.noise.excess == 0
     begins, ends = np.flatnonzero(held & ~np.roll(held, 1)), 1 + np.flatnonzero(held & ~np.r_[held[1:], False])
     for begin, end in list(zip(begins, ends, strict=True))[:: 1 + len(begins) // (_MOST_STRETCHES + 1)]:
         first = max(begin - samples.place[begin], begin - _LONGEST)

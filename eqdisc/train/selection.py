@@ -43,7 +43,7 @@ def select_terms(task: Task, state: State) -> State:
     best, exact = state.best, state.best.fit.problem.exact
     if not best.library:
         best, *others = sorted([best, *_ties(task, state)], key=_convention(best))
-        return State((best,), alternatives=tuple(Alternative(c.field, 0.0, 1.0) for c in others))
+        return State((best,), alternatives=tuple(Alternative(c.field, 0.0, 1.0) for c in others), memo=state.memo)
     slack = min(best.fit.problem.slack, 1 / best.fit.problem.samples.longest)
     search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
     search.climb(leaders=6)
@@ -60,7 +60,7 @@ def select_terms(task: Task, state: State) -> State:
         for i, (score, c) in enumerate(fits)
         if c is not chosen and (sizes.index(sizes[i]) == i or score < fits[0][0] + thresholds.SEARCH_MARGIN)
     ]
-    return State((chosen,), alternatives=tuple(alternatives))
+    return State((chosen,), alternatives=tuple(alternatives), memo=state.memo)
 
 
 def _ties(task: Task, state: State) -> list[Candidate]:

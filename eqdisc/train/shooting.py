@@ -12,7 +12,7 @@ from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak
 from eqdisc.train.network.start import network_of, on_samples, untrained
 from eqdisc.train.start import start
 from eqdisc.train.state import Recipe, Stage, State
-from eqdisc.train.structure import challenge
+from eqdisc.train.structure.stage import challenge
 from eqdisc.train.task import Task
 
 

@@ -57,16 +57,16 @@ class State:
     def has_begun(self) -> bool:
         return bool(self.network or self.candidates)
 
-    def holding(self, best: Candidate) -> "State":
+    def holding(self, best: Candidate) -> State:
         return replace(self, candidates=(best,))
 
-    def with_field(self, field: Field) -> "State":
+    def with_field(self, field: Field) -> State:
         return replace(self, network=self.estimate._replace(field=field))
 
-    def keeping(self, **fields: Field) -> "State":
+    def keeping(self, **fields: Field) -> State:
         return replace(self, fields={**self.fields, **fields})
 
-    def noting(self, **memo: Any) -> "State":
+    def noting(self, **memo: Any) -> State:
         return replace(self, memo={**self.memo, **memo})
 
 

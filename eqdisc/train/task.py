@@ -105,7 +105,7 @@ class Task:
         self._variants = {self.samples.inputs.rules: self}
         self.root, self._structures = self, dict[str, Task]()
 
-    def structured(self, structure: Mapping[str, Any] | None) -> "Task":
+    def structured(self, structure: Mapping[str, Any] | None) -> Task:
         """The task of another structure for the same data; without one, that which the user set."""
         root = self.root
         if structure is None:
@@ -120,12 +120,12 @@ class Task:
             other.root, root._structures[key] = root, other
         return root._structures[key]
 
-    def of(self, state: Any) -> "Task":
+    def of(self, state: Any) -> Task:
         """The task under a state's structure, and its rules for the inputs."""
         task = self.structured(state.structure)
         return task.under(state.estimate.problem.rules) if state.has_begun else task
 
-    def under(self, rules: Sequence[str]) -> "Task":
+    def under(self, rules: Sequence[str]) -> Task:
         """The task with these rules for the inputs between samples."""
         if (rules := tuple(rules)) not in self._variants:
             self._variants[rules] = other = copy(self)
@@ -260,7 +260,7 @@ class Task:
         )
 
     @cached_property
-    def excerpt(self) -> "Task":
+    def excerpt(self) -> Task:
         """A share of a long record that is enough to find the form of its equations; all of a short one."""
         samples, n = self.samples, len(self.samples)
         block = self.signature.block

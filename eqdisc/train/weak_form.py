@@ -43,7 +43,7 @@ class Moments:
     first: Array
 
     @classmethod
-    def of(cls, task: Task, field: NeuralField, most: int, travel: float) -> "Moments | None":
+    def of(cls, task: Task, field: NeuralField, most: int, travel: float) -> Moments | None:
         """What is left for the network of `field` to explain. None if a state is hidden, or every run too short.
 
         Args:
@@ -91,7 +91,7 @@ class Moments:
         noise = variance.mean(axis=0) / field.gain**2
         return cls(z.reshape(len(first), _POINTS, -1), rule, target, noise, real.sum(axis=1), first)
 
-    def __getitem__(self, kept: Array) -> "Moments":
+    def __getitem__(self, kept: Array) -> Moments:
         """The windows that are `kept`, (window,); or all, if that would leave none."""
         if not kept.any():
             return self

@@ -42,7 +42,7 @@ def integrate(rhs, start, t=TIMES, **options):
     try:
         with warnings.catch_warnings(action="ignore"):
             solution = solve_ivp(rates, (t[0], t[-1]), start, t_eval=t, **options)
-    except (ArithmeticError, TypeError):
+    except ArithmeticError, TypeError:
         return None
     return solution.y.T if solution.success else None
 

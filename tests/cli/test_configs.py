@@ -23,7 +23,7 @@ def settings(*overrides, config="train"):
 
 
 def test_every_public_name_can_be_imported():
-    assert all(getattr(eqdisc, name).__name__.endswith(name) for name in dir(eqdisc))
+    assert all(getattr(eqdisc, name).__name__.endswith(name) for name in eqdisc.__all__)
 
 
 @pytest.mark.parametrize(

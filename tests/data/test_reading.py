@@ -332,7 +332,7 @@ def test_limits_and_things_that_are_not_files(text, tmp_path, monkeypatch):
         (text("0,1\n" * 60_000, "long.csv"), "cells, the limit"),
         (text("0," * 6000, "wide.csv"), "over 5,000 columns"),
         (tmp_path, "is a folder"),
-        ("x" * 5000, "cannot be read"),
+        ("x" * 5000, "no such file"),
         ([], "no files"),
         (np.ones((3, 2)), "Trajectories"),
     ]:

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import pairwise, takewhile
 
 import numpy as np
+lazy import pandas as pd
 
 from eqdisc.data.tables import daylight, names, numbered
 from eqdisc.data.tables.numerals import Numerals, is_missing
@@ -224,8 +225,6 @@ def _not_a_time(table: Table, row: int, name: str) -> InputError:
 
 
 def _moments(table: Table, name: str, cells: list[str], options: Options) -> Times:
-    import pandas as pd
-
     parts = pd.Series(cells, dtype=object).str.extract(f"^{_MOMENT.pattern}$", re.ASCII)
     date, hour, minute, second, fraction, half, zone = (parts[k] for k in parts)
     dated, zoned, timed = date.notna(), zone.notna(), hour.notna()
@@ -285,8 +284,6 @@ def _days(table: Table, name: str, dates: list[str], day_first: bool | None) -> 
 
 def _day_numbers(dates: list[str], order: str) -> list[int]:
     """Day numbers, as far as the first date that does not suit `order`."""
-    import pandas as pd
-
     days = pd.to_datetime([re.sub(r"[-/., ]+", " ", date) for date in dates], format=order, errors="coerce")
     return [day.toordinal() for day in takewhile(pd.notna, days)]
 

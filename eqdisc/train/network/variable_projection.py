@@ -77,14 +77,14 @@ class Regression:
         rows = self.moments.rows
         return rows * np.log(self.squares + 1e-300).sum() + overfitting(self.used.sum(), rows * len(self.squares))
 
-    def maximised(self, steps: int, damping: float) -> Descent["Regression"]:
+    def maximised(self, steps: int, damping: float) -> Descent[Regression]:
         return descend(self, _MARQUARDT, steps=steps, damping=damping)
 
     @property
     def is_final(self) -> bool:
         return self._slow == PATIENCE
 
-    def trial(self, damping: float) -> "Regression | None":
+    def trial(self, damping: float) -> Regression | None:
         """After one Levenberg-Marquardt step, and with the precisions and variances that then suit."""
         field, moments, (hessian, pull), used = self.field, self.moments, self._normal_equations, self.used
         step = solve(hessian, self._inner_prior.ravel() + damping, pull).reshape(field.inner.shape)

@@ -20,7 +20,7 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
                         f"{path}: it unpacks to over {MAX_BYTES / 1e6:.0f} MB, the limit. Keep fewer rows."
                     )
         yield
-    except (InputError, KeyboardInterrupt, SystemExit):
+    except InputError, KeyboardInterrupt, SystemExit:
         raise
     # A damaged file makes decoders raise almost anything, and a panic in a Rust one is not even an Exception.
     except BaseException as error:

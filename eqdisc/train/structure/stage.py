@@ -1,0 +1,106 @@
+"""The default takes its own advice: where the first fit leaves structure, other structures challenge it in turn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eqdisc import thresholds
+from eqdisc.errors import FitError, InputError
+from eqdisc.estimate import residuals
+from eqdisc.fields.library import with_plain_names
+from eqdisc.search.score import Candidate
+from eqdisc.train.checkpoint import packed_field
+from eqdisc.train.state import Stage, State, advanced
+from eqdisc.train.structure import written
+from eqdisc.train.structure.challengers import challengers
+from eqdisc.train.structure.standing import Standing, is_exact, unusual
+from eqdisc.train.task import Task
+
+
+def challenge(task: Task, state: State, *, stages: Sequence[Stage]) -> State:
+    """List the challengers, or fit the next of them and keep the better. One with a library takes the `stages`."""
+    root = task.root
+    if not state.repeats:
+        if not (root.model.is_open and root.weighted and _is_wanting(state.best)):
+            return state
+        queue = list(challengers(root.under(state.best.fit.problem.rules), state.best))
+        return replace(state, again=True).noting(queue=queue, standing=list(Standing.of(task, state.best)))
+    if not state.memo["queue"]:
+        return state
+    (structure, *queue), old = state.memo["queue"], Standing(*state.memo["standing"])
+    state = replace(state, again=True).noting(queue=queue)
+    if not _is_worth_trying(structure, state, old):
+        return state
+    try:
+        linear = "equations" in structure and not structure.get("process_noise")
+        rival = written.fitted(root, structure) if linear else _searched(root, structure, stages)
+        price = (rival.structure or {}).get("price", 0) + thresholds.SWITCH_COST * ("cuts" in structure)
+        new = Standing.of(root.of(rival), rival.best, price)
+    except FitError, InputError, np.linalg.LinAlgError:
+        return state
+    lead = _lead_of_noise(rival, new, state, old) if structure.get("process_noise") else new.lead_over(old)
+    if new.share > thresholds.USELESS and not structure.get("process_noise"):
+        return state
+    (winner, standing), (loser, other) = ((rival, new), (state, old))[:: 1 if lead > 0 else -1]
+    memo = {"queue": queue, "standing": list(standing)}
+    # A structure with more constants always comes close, and is no rival for that.
+    if (
+        abs(lead) < thresholds.VERY_CLOSE_RIVAL
+        and other.exact
+        and other.constants <= standing.constants
+        and _differ(winner, loser)
+    ):
+        memo["rival"] = [packed_field(with_plain_names(loser.best.field)), abs(lead)]
+    return replace(winner, again=True, stage=state.stage, repeats=state.repeats).noting(**memo)
+
+
+def _differ(one: State, other: State) -> bool:
+    """Whether two fits have other states, or one of them is written out and the other is not."""
+    return len({(s.best.fit.problem.dim, s.best.library is None) for s in (one, other)}) > 1
+
+
+def _lead_of_noise(rival: State, new: Standing, state: State, old: Standing) -> float:
+    """Noise in the dynamics cannot be forecast. It wins if it explains the residuals, and nothing forecasts better."""
+    if state.best.fit.problem.diffusion is not None:
+        gain = state.best.fit.deviance() - rival.best.fit.deviance()
+        return (
+            float(gain + np.log(new.rows) * (old.constants - new.constants) - new.price)
+            if rival.best.support
+            else -np.inf
+        )
+    as_good = old.share > thresholds.APPROXIMATE or new.misfit < old.misfit + thresholds.AS_GOOD_A_FORECAST
+    return np.inf if new.exact and as_good and len(rival.best.field.parameters) else -np.inf
+
+
+def _searched(root: Task, structure: dict[str, Any], stages: Sequence[Stage]) -> State:
+    state = State(structure=structure)
+    while state.stage < len(stages):
+        state = advanced(root, stages, state)
+    return state
+
+
+def _is_worth_trying(structure: Mapping[str, Any], state: State, standing: Standing) -> bool:
+    """Once a structure explains the data, or nearly, only the cheap ones are still tried."""
+    if structure.get("process_noise"):
+        return not standing.exact or state.best.fit.problem.diffusion is not None
+    if "equations" in structure or "cuts" in structure or not len(state.best.field.parameters):
+        return True
+    return not standing.exact and (state.best.library is not None or standing.share > thresholds.USUAL_FLAWS)
+
+
+def _is_wanting(best: Candidate) -> bool:
+    """Whether the first fit leaves something that another structure could explain."""
+    fit, samples = best.fit, best.fit.problem.samples
+    if is_exact(fit):
+        # On one curve of one state, unusual terms can stand in for anything.
+        lone = samples.measured.sum() == 1 and samples.run[-1] == 0
+        return bool(
+            lone and (unusual(best) > thresholds.FUNCTION_COST or not best.support or fit.problem.noise.excess.any())
+        )
+    return bool(
+        fit.problem.slack > thresholds.FIRM
+        or np.nanmax(residuals.relative_error(fit)) > thresholds.CLOSE_ENOUGH
+        or len(samples) > 1000
+    )
