@@ -34,6 +34,10 @@ data:
   time_format: null
   timezone: null
 
+# Files to forecast after the fit, which are read alike, and the samples of each run that find the states first.
+validate: null
+warmup: null
+
 # For Lightning's Trainer. Add any other of its options with a plus: +trainer.max_time=00:01:00:00
 trainer:
   accelerator: cpu

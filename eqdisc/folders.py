@@ -15,6 +15,7 @@ from eqdisc.errors import InputError
 RECORD = "job.json"  # of a job in a sweep
 SUMMARY, ARRAYS = "result.json", "weights.npz"
 REPORT, METRICS, CHECKPOINT = "report.html", "metrics.json", "checkpoint.ckpt"
+CONFIG, VALIDATION = "config.yaml", "validation.html"
 
 
 def is_one_process(trainer: Mapping[str, Any]) -> bool:

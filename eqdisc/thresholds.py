@@ -104,8 +104,9 @@ LEAST_EFFECTIVE_SIZE = 40
 FLAWED_SIZE = 2.5
 # A mode that does not settle within the record. It fits any drift, and carries that on in a forecast.
 UNSETTLED_COST = 6.0
-# A switch at a moment that nobody recorded.
+# A switch at a moment that nobody recorded, as a term of a rival and as part of the result.
 SWITCH_COST = 6.0
+ADDED_SWITCH_COST = 14.0
 # Real sensors and systems have flaws of about this share of the variation, which no structure should chase. They are
 # taken to be at most the second times the noise, so that precise simulations still show a weak mode.
 USUAL_FLAWS = 0.025

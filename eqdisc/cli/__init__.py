@@ -23,6 +23,7 @@ from eqdisc.errors import EqdiscError
 COMMANDS = {
     "fit": "find the equations behind your files",
     "train": "fit a model to a built-in system",
+    "validate": "forecast other files with a finished run, and give the error",
     "simulate": "solve the equations of a finished run, and write CSV",
     "plan": "say what to measure: for a wanted accuracy, or after a run",
     "paper": "redo the paper's figures and examples",

@@ -17,7 +17,7 @@ from eqdisc.cli.app import CONF, Settings, choices
 from eqdisc.cli.arguments import unknown
 from eqdisc.data import starts
 from eqdisc.data.reading import read
-from eqdisc.data.trajectories import MAX_VALUES, Array
+from eqdisc.data.trajectories import MAX_VALUES, Array, Trajectories
 from eqdisc.errors import InputError
 from eqdisc.fields.base import Model
 from eqdisc.models.module import Network
@@ -37,7 +37,7 @@ _STARTS: dict[str, tuple[Callable[..., Array], dict[str, int]]] = {
 
 def observations(settings: Settings) -> dict[str, Any]:
     """`data`; and for a built-in system, what is known of the truth."""
-    check_known("", settings, (*_PASSED, *_GROUPS, "weighted"))
+    check_known("", settings, (*_PASSED, *_GROUPS, "weighted", "validate", "warmup"))
     for group in ("data", "trainer"):
         options.check_mapping(group, settings[group], f"{group}.<option>=...")
     reading = dict(settings["data"])
@@ -62,6 +62,18 @@ def observations(settings: Settings) -> dict[str, Any]:
         return {"data": data.select(reading["states"])}
     bound = {} if noise["kind"] == "gaussian" else {"noise_bound": noise["level"]}
     return {"data": data, "truth": truth, "region": region, **bound}
+
+
+def validation(settings: Settings, data: Trajectories) -> Trajectories | None:
+    """The records to forecast after a fit to `data`, if any."""
+    if not (files := settings["validate"]):
+        return None
+    reading = settings["data"] | {"files": None, "window": None, "time_unit": data.time_unit or None}
+    other = call(read, "data", reading, source=[str(file) for file in np.atleast_1d(files)])
+    if not set(other.names) & set(data.names):
+        raise InputError(f"The file to validate on has none of the fitted columns: {', '.join(data.names)}.")
+    options.check_whole("warmup", settings["warmup"] or 0, 0, max(map(len, other.t)) - 1)
+    return other
 
 
 def method(settings: Settings) -> dict[str, Any]:

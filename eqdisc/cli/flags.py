@@ -26,7 +26,7 @@ def describe_layout(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 
 def layout(arguments: argparse.Namespace) -> dict[str, Any]:
-    return _given({name: getattr(arguments, name) for name in _LAYOUT})
+    return given({name: getattr(arguments, name) for name in _LAYOUT})
 
 
 def describe_reading(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +49,12 @@ def describe_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--time-unit", metavar="UNIT", help="for dates and clock times: ms, s, min, h, day, week, year")
 
 
+def describe_warmup(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--warmup", type=int, metavar="N", help="samples of each run to read before forecasting (a tenth, up to 50)"
+    )
+
+
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """Options of `read`."""
     plain = {
@@ -56,7 +62,7 @@ def reading(arguments: argparse.Namespace) -> dict[str, Any]:
         for name in ("between", "run", "ignore", "time_unit", "counts", "lognormal", "window")
     }
     renamed = {name: _renamed(getattr(arguments, name)) for name in ("states", "inputs", "doses")}
-    return layout(arguments) | _given(plain | renamed)
+    return layout(arguments) | given(plain | renamed)
 
 
 def describe_model(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +99,7 @@ def model(arguments: argparse.Namespace) -> tuple[list[str], dict[str, Any]]:
     for sign, entries in (("+", arguments.positive), ("-", arguments.negative)):
         for state, term in entries or ():
             signs.setdefault(state, {})[term] = sign
-    discovery = _given(
+    discovery = given(
         {
             "terms": arguments.term,
             "known": by_name("--known", arguments.known),
@@ -102,7 +108,7 @@ def model(arguments: argparse.Namespace) -> tuple[list[str], dict[str, Any]]:
             "forbidden": arguments.forbid and _forbidden(arguments.forbid),
         }
     )
-    formula = _given(
+    formula = given(
         {
             "equations": by_name("--equation", arguments.equation),
             "start": by_name("--start", arguments.start),
@@ -115,7 +121,7 @@ def model(arguments: argparse.Namespace) -> tuple[list[str], dict[str, Any]]:
             "varies": arguments.varies,
         }
     )
-    either = _given({"process_noise": arguments.process_noise, "discrete": arguments.discrete})
+    either = given({"process_noise": arguments.process_noise, "discrete": arguments.discrete})
     if arguments.remainder:
         choices = ["model=formula", f"+model@model.remainder={arguments.remainder}"]
         return choices, formula | either | {"remainder": discovery}
@@ -135,7 +141,7 @@ def by_name(flag: str, entries: list[tuple[str, Any]] | None) -> dict[str, Any] 
     return dict(entries)
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 

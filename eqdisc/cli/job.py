@@ -1,8 +1,8 @@
 """One fit, from its settings."""
 
+import json
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import yaml
@@ -10,20 +10,22 @@ import yaml
 from eqdisc.cli import build
 from eqdisc.cli.app import Settings
 from eqdisc.cli.arguments import number_or_name, shell_word
-from eqdisc.folders import CHECKPOINT, REPORT, check_unused, leads
+from eqdisc.folders import CHECKPOINT, CONFIG, METRICS, REPORT, check_unused, leads, write_whole
 lazy from eqdisc.cli.warming import compiling_ahead
 lazy from eqdisc.compiled import announced
+lazy from eqdisc.fitted.forecast import Forecast
+lazy from eqdisc.fitted.storage import plain
 lazy from eqdisc.fitting import fit
-lazy from eqdisc.report.page import flattened
+lazy from eqdisc.report.page import flattened, page
 lazy from eqdisc.report.terminal import show
 lazy from eqdisc.result import Result
 
-_CONFIG = "config.yaml"
 
-
-def prepared(settings: Settings, folder: Path, *, tell: bool, overrides: Sequence[str] = ()) -> Callable[[], Result]:
+def prepared(
+    settings: Settings, folder: Path, *, tell: bool, overrides: Sequence[str] = ()
+) -> Callable[[], tuple[Result, Forecast | None]]:
     """The fit, ready to be called. Its input is checked first, before the seconds that Lightning takes to import."""
-    check_unused(folder, _CONFIG)
+    check_unused(folder, CONFIG)
     known = build.observations(settings)
     if tell:
         print(known["data"], *known["data"].notes, sep="\n", file=sys.stderr)
@@ -36,9 +38,22 @@ def prepared(settings: Settings, folder: Path, *, tell: bool, overrides: Sequenc
         {} if settings["data"]["files"] else {group: settings.get(group) for group in ("system", "starts", "noise")}
     )
     columns = dict(flattened(simulated))
-    return partial(
-        fit, **arguments, out=folder, attachments={_CONFIG: config}, hyperparameters=columns | chosen, progress=tell
-    )
+    other = build.validation(settings, known["data"])
+
+    def work() -> tuple[Result, Forecast | None]:
+        result = fit(
+            **arguments, out=folder, attachments={CONFIG: config}, hyperparameters=columns | chosen, progress=tell
+        )
+        if other is None or not leads(settings["trainer"]):
+            return result, None
+        forecast = result.forecast(other, warmup=settings["warmup"])
+        metrics = json.loads((folder / METRICS).read_bytes())
+        metrics |= plain({f"validation/{name}": error for name, error in forecast.error.items()})
+        texts = {REPORT: page(result, forecast), METRICS: json.dumps(metrics, indent=1)}
+        write_whole(folder, {name: text.encode(errors="replace") for name, text in texts.items()})
+        return result, forecast
+
+    return work
 
 
 def shown(settings: Settings, folder: Path) -> None:
@@ -46,10 +61,11 @@ def shown(settings: Settings, folder: Path) -> None:
     tell = not isinstance(settings.get("trainer"), dict) or leads(settings["trainer"])
     try:
         with compiling_ahead(), announced():
-            result = prepared(settings, folder, tell=tell)()
+            result, forecast = prepared(settings, folder, tell=tell)()
     except KeyboardInterrupt as stop:
         if (folder / CHECKPOINT).exists():
             stop.add_note(f"To resume, repeat the command with --out {shell_word(folder)}")
         raise
     if tell:
         show(result, folder / REPORT)
+        print(f"\n{forecast}\n" if forecast else "", end="")

@@ -64,7 +64,7 @@ def job(settings: Settings, folder: Path, overrides: list[str]) -> None:
             raise InputError("A sweep gives each job one device. Leave out trainer.devices, or run the fit alone.")
         work = prepared(settings, folder, tell=False, overrides=_varying(overrides))
         began = time.perf_counter()
-        outcome = work().verdict
+        outcome = work()[0].verdict
         record(seconds=time.perf_counter() - began)
     except EqdiscError as error:
         record(error=(outcome := str(error)))

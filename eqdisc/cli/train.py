@@ -31,10 +31,9 @@ def describe_fitting(parser: argparse.ArgumentParser, groups: Sequence[str]) -> 
     parser.epilog = "\n".join(["key=value:", *lines])
 
 
-def launch(config: str, arguments: argparse.Namespace, overrides: Sequence[str], data: dict[str, Any]) -> None:
+def launch(config: str, arguments: argparse.Namespace, overrides: Sequence[str], given: dict[str, Any]) -> None:
     implied, model = flags.model(arguments)
     chosen = {override.partition("=")[0] for override in overrides}
     implied = [override for override in implied if override.partition("=")[0] not in chosen]
     with sweep.summarised():
-        given = {"data": data, "model": model}
-        app.launch(config, arguments, [*implied, *overrides], given, job.shown, in_sweep=sweep.job)
+        app.launch(config, arguments, [*implied, *overrides], given | {"model": model}, job.shown, in_sweep=sweep.job)

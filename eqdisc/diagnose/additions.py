@@ -25,7 +25,8 @@ def additions(evidence: Evidence) -> list[Finding]:
     for node in nodes_of("at", exprs):
         added.append(f"a dead time of {rounded(-evaluate(node[2], {signature.time: 0.0}))} for {node[1][1]}")
     for node in filter(field.is_switch, nodes_of("sign", exprs)):
-        added.append(f"a switch at {signature.time} = {rounded(-evaluate(node[1], {signature.time: 0.0}), digits=4)}")
+        moment = -evaluate(node[1], {signature.time: 0.0})
+        added.append(f"a switch at {signature.time} = {rounded(moment, evidence.samples.step / 3)}")
     for name, expr in zip(signature.outputs, result.observation.exprs, strict=True):
         added += [f"a direct effect of {u} on {name}" for u in variables(expr) if u in signature.inputs]
         added += [f"a sensor that loses the sign of {name}"] * (expr[0] == "abs")

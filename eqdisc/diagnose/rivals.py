@@ -11,6 +11,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.diagnose.evidence import Evidence
 from eqdisc.expressions.digits import rounded
 from eqdisc.expressions.parser import unparse
+from eqdisc.expressions.tree import nodes_of, variables
 from eqdisc.fields import kinds
 from eqdisc.fields.library import with_plain_names
 from eqdisc.fields.linear import LinearField
@@ -145,6 +146,9 @@ def loose_constants(evidence: Evidence) -> list[Finding]:
     loose = multiplier(evidence.result.freedom) * errors > sizes
     if (ends := evidence.result.intervals) is not None:
         loose = (ends[:, 0] * ends[:, 1] <= 0) | np.isinf(ends).any(axis=1)
+    for node in filter(field.is_switch, nodes_of("sign", (part.expr for part in field.parts))):
+        for k in (field.place(name) for name in variables(node) if name != field.signature.time):
+            loose[k] = errors[k] > np.ptp(evidence.samples.t) / 10  # a moment may well be 0
     for j in np.flatnonzero(loose):
         partner = correlation[j].argmax()
         if correlation[j, partner] > _TIED:

@@ -59,6 +59,8 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         return "ambiguous", (*doubts, *notes)
     share = 100 * np.nanmax(evidence.result.noise / evidence.samples.scale)
     claim = f"The residuals are like noise, of up to {rounded(share, digits=2)}% of a state's variation"
+    if evidence.result.process_noise:
+        claim = "The errors of one-step forecasts are like noise"
     if not np.isnan(held_out):
         claim += f", and held-out stretches are forecast with {held_out:.2f} times their size"
     claim += ". No other equation in the library comes close." if evidence.result.options else "."

@@ -9,8 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from eqdisc.fitted.forecast import Forecast
 from eqdisc.fitted.model import FittedModel
 from eqdisc.fitted.notation import MATHML
+from eqdisc.report.forecasts import forecasts
 from eqdisc.report.plots import COLOURS, MOST_STATES, panels, style, through_time
 from eqdisc.report.portraits import certificate_map, is_autonomous, phase_portrait
 from eqdisc.report.stretches import Stretch, compare
@@ -25,14 +27,16 @@ _BUDGET = {
 }
 
 
-def page(result: FittedModel) -> str:
-    """The report as HTML."""
+def page(result: FittedModel, forecast: Forecast | None = None) -> str:
+    """The report as HTML, with a `forecast` of other data if there is one."""
     summary, certificate, by_size = Summary(result), result.certificate, BySize(result)
     samples = result.samples
     informative = result.verdict != "uninformative"
     with style():
         stretches = compare(result, samples)
         figures = {"time": _image(through_time, result, samples, stretches)}
+        if forecast:
+            figures["forecast"] = _image(forecasts, forecast)
         if informative:
             figures["phase"] = _image(phase_portrait, result.source, result.points, [s.x for s in stretches])
         if informative and len(by_size) > 1:
@@ -42,6 +46,7 @@ def page(result: FittedModel) -> str:
     return template("eqdisc.report", "page.html").render(
         result=result,
         summary=summary,
+        forecast=str(forecast).splitlines(),
         samples=len(samples),
         figures=figures,
         remarks=list(_remarks(result, stretches)),

@@ -28,13 +28,20 @@ def effective_size(residual: Array) -> float:
 
 
 class _Search:
-    def __init__(self, response: Response, floor: float):
+    def __init__(self, response: Response, floor: float, highest: int):
+        self.highest = highest
         self.response, self.fits, self.tried = response, dict[tuple, Solved](), dict[tuple, float]()
+        self._checked: dict[Modes, bool] = {}
         self.floor = len(response.y) * floor**2
         self.rates = np.geomspace(0.5 / response.span, 1.5 / response.step, _RATES)
 
     def squares(self, solved: Solved) -> float:
         return float(np.nan_to_num(solved.residual @ solved.residual, nan=np.inf)) + self.floor
+
+    def _undriven(self, solved: Solved) -> bool:
+        if solved.modes not in self._checked:
+            self._checked[solved.modes] = self.response.is_undriven(solved)
+        return self._checked[solved.modes]
 
     def ranked(self) -> list[tuple[float, Solved]]:
         """By BIC, at the effective size of the best fit's residuals."""
@@ -43,14 +50,16 @@ class _Search:
 
         def score(solved: Solved) -> float:
             spare = rows - solved.constants - solved.starts - 1
-            if spare < 2:
+            if spare < 2 or self._undriven(solved):
                 return np.inf
             # Starts count as in generalised cross-validation, since there may be many more of them than constants.
             starts = -2 * size * np.log1p(-solved.starts / rows) + np.log(size) * solved.starts / len(
                 self.response.opens
             )
             hidden = thresholds.HIDDEN_STATE_COST * (2 * solved.modes.order - len(solved.modes.poles))
-            hidden += thresholds.UNSETTLED_COST * sum(abs(pole) * self.response.span < 1 for pole in solved.modes.poles)
+            hidden += thresholds.UNSETTLED_COST * sum(
+                -pole.real * self.response.span < 1 for pole in solved.modes.poles
+            )
             few = 2 * solved.constants * (solved.constants + 1) / spare
             return size * np.log(self.squares(solved)) + np.log(size) * solved.constants + starts + few + hidden
 
@@ -58,7 +67,7 @@ class _Search:
 
     def fit(self, starts: Sequence[Modes]) -> None:
         """Polish the best of some starts of one form, unless that form has been fitted as well from elsewhere."""
-        if not starts or starts[0].order > _HIGHEST_ORDER:
+        if not starts or starts[0].order > self.highest:
             return
         best, known = min(map(self.response.solved, starts), key=self.squares), self.fits.get(starts[0].form)
         if known is None or self.squares(best) < 1.5 * self.squares(known):
@@ -125,13 +134,16 @@ class _Search:
         return [*found.tolist(), *self.rates[2::2]]
 
 
-def linear_structures(response: Response, floor: float, count: int) -> list[tuple[float, Solved]]:
+def linear_structures(
+    response: Response, floor: float, count: int, highest: int = _HIGHEST_ORDER
+) -> list[tuple[float, Solved]]:
     """Up to `count` of the best structures with their scores, each with other kinds of poles.
 
     Args:
         floor: The rms error under which one is no better than another.
+        highest: The highest order.
     """
-    search, triggered = _Search(response, floor), TRIGGER in response.kinds
+    search, triggered = _Search(response, floor, highest), TRIGGER in response.kinds
     nothing = Modes(lags=(None,) * len(response.kinds), rest=bool(response.kinds))
     if triggered:
         search.fit(

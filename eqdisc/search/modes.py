@@ -53,6 +53,7 @@ class Solved(NamedTuple):
         gains: Mode j's complex state gains gains[j, i] times signal i, and the column is the sum of their real parts.
         offset: The constant term; with an integrator, its constant rate.
         starts: How many free starts were fitted.
+        forced: What each shared column adds to the readings: the offset's, and then each mode's for each signal.
     """
 
     modes: Modes
@@ -62,6 +63,7 @@ class Solved(NamedTuple):
     direct: Array
     constants: int
     starts: int
+    forced: Array
 
 
 class Response:
@@ -106,11 +108,13 @@ class Response:
         direct = [k for k, kind in enumerate(self.kinds) if kind in (HELD, RAMPED) and modes.direct]
         table = np.column_stack([*shared, *(self.signals[k][self.rows] for k in direct), self.y])
         norms = np.linalg.norm(table[:, :-1], axis=0) + 1e-300
+        whole = table
         if own:
             table = self._beyond(np.column_stack(own), table)
         a = table[:, :-1] / norms
         weights = np.linalg.solve(a.T @ a + 1e-13 * np.eye(len(norms)), a.T @ table[:, -1])
-        residual, weights = table[:, -1] - a @ weights, iter(weights / norms)
+        residual, forced = table[:, -1] - a @ weights, whole[:, :-1] * (weights / norms)
+        weights = iter(weights / norms)
         offset = next(weights)
         gains = [[complex(next(weights), -next(weights) if pole.imag else 0) for _ in range(count)] for pole in poles]
         at_once = np.bincount(direct, list(weights), count) if direct else np.zeros(count)
@@ -123,6 +127,19 @@ class Response:
             at_once,
             constants,
             len(own) * len(self.opens),
+            forced,
+        )
+
+    def is_undriven(self, solved: Solved) -> bool:
+        """Whether modes that outlast a run move by their starts, and not by the inputs. They would fit any drift."""
+        poles, late = solved.modes.poles, self.elapsed > self.span / 2
+        slow = [-pole.real * self.span < 2 for pole in poles for _ in range(len(self.signals) * (1 + bool(pole.imag)))]
+        if not (solved.starts and any(slow) and late.any()):
+            return False
+        free = (self.y - solved.residual - solved.forced.sum(axis=1))[late]
+        free -= (np.bincount(self.run[late], free) / np.bincount(self.run[late]).clip(1))[self.run[late]]
+        return bool(
+            free.std() > max(1.5 * solved.forced[:, 1 + np.flatnonzero(slow)].sum(axis=1).std(), solved.residual.std())
         )
 
     def _beyond(self, own: Array, table: Array) -> Array:

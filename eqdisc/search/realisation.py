@@ -129,6 +129,13 @@ class Realisation:
             reading = add(*([offset, *feeds] if own is None else [var(name)]), *at_once)
             self.options["measured"][column] = unparse(("abs", reading) if rectified else reading)
 
+    def add_switching(self, moment: float, weights: Array) -> None:
+        """Write the only column as linear in itself and 1, with the last two `weights` added from a `moment` on."""
+        x, name = var(self.signature.states[0]), self.new_name("t_switch", numbered=False)
+        self.options["guesses"][name] = float(moment)
+        before, after = (add(self._constant("c", c), mul(self._constant("b", b), x)) for c, b in weights.reshape(2, 2))
+        self._state(x[1], add(before, mul(after, step(add(var(self.signature.time), neg(var(name)))))), at_rest=None)
+
     def add_coupled(self, weights: Array, lag: float | None) -> None:
         """Write every column as linear in the columns, the inputs and 1, with these `weights` (dim, those).
 

@@ -42,16 +42,17 @@ def main() -> None:
     torch.set_num_threads(2)
     t, starts = np.arange(100) / 100, sobol(STATES, arguments.runs, half_width=4)
     data = observe(ring(STATES), starts, t, noise=0.01, noise_kind="gaussian")
+    few = observe(ring(STATES), starts[:64], t, noise=0.01, noise_kind="gaussian")
     x = observe(ring(STATES), sobol(STATES, 64, half_width=4, seed=1), t, noise=0).x
     points = np.vstack(x)
     truth = (np.roll(points, -1, 1) - np.roll(points, 2, 1)) * np.roll(points, 1, 1) - points + 8
     print("| device | whole fit, s | gradient steps, s | field error |\n" + "|---" * 4 + "|")
     for accelerator in arguments.accelerators:
-        options: dict[str, Any] = {"trainer": {"accelerator": accelerator}, "progress": False}
-        eqdisc.fit(eqdisc.Trajectories(t, x), eqdisc.ReluMLP(depth=2, width=8), **options)  # warm-up
         model, watch = eqdisc.ReluMLP(depth=arguments.depth, width=arguments.width), Stopwatch()
+        trainer = {"accelerator": accelerator}
+        eqdisc.fit(few, model, trainer={**trainer, "max_steps": 6}, progress=False)  # warm-up
         began = time.perf_counter()
-        field = eqdisc.fit(data, model, callbacks=[watch], **options).source
+        field = eqdisc.fit(data, model, callbacks=[watch], trainer=trainer, progress=False).source
         seconds = time.perf_counter() - began
         error = np.linalg.norm(field.rates(field.signature.points(points)) - truth) / np.linalg.norm(truth)
         print(f"| {accelerator} | {seconds:.1f} | {watch.seconds[True]:.1f} | {error:.2%} |", flush=True)

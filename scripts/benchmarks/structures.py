@@ -98,9 +98,8 @@ def main() -> None:
         supported.append(result.verdict == "supported")
         if not right[-1]:
             print(f"{seed}, {drive}: {truth}; found {Structure.of(result)} ({result.verdict})", flush=True)
-    print(
-        f"Right: {sum(right)} of {len(right)}. Supported: {sum(supported)}, of which {np.dot(right, np.array(supported, dtype=int))} right."
-    )
+    both = sum(a and b for a, b in zip(right, supported, strict=True))
+    print(f"Right: {sum(right)} of {len(right)}. Supported: {sum(supported)}, of which {both} right.")
     print(f"CPU seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
 
 

@@ -95,7 +95,9 @@ def test_a_wrong_formula_is_a_poor_fit_in_the_state_that_it_misses():
     assert said(result) == ("poor_fit", "structure")
     assert "The residuals of y have" in result.findings[0].evidence
     error = (result.simulate(result.fitted[0][0], T).x - data.x[0]) / data.x[0].std(axis=0)
-    assert f"misses by {100 * np.sqrt(np.mean(error**2)):.2g}%" in result.findings[1].evidence
+    in_sample = np.sqrt(np.mean(error[:, 1] ** 2)) * data.x[0][:, 1].std()
+    assert in_sample < result.held_out["y"] < 2 * in_sample
+    assert f"y by {result.held_out['y']:.2g}" in result.findings[1].evidence
 
 
 def test_stand_ins_for_a_term_that_was_left_out_are_not_supported():

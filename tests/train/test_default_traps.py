@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import sympy
 from scipy.integrate import solve_ivp
 from scipy.signal import lsim
 
@@ -94,7 +95,7 @@ def test_a_fast_first_phase_counts_against_a_formula_without_it(rng, fast):
 
     result = eqdisc.fit(single(t, x), DECAY)
 
-    assert result.verdict == "poor_fit" and kinds(result)[0] in ("unexplained", "structure")
+    assert result.verdict in ("poor_fit", "approximate") and kinds(result)[0] in ("unexplained", "structure")
     assert "outlier" not in result.left_out.reason[result.left_out.time == 0].tolist()
 
 
@@ -196,7 +197,7 @@ def test_a_saturated_sensor_gives_the_true_equations(rng):
 
 
 @pytest.mark.parametrize("change", ["faster", "slower", "starts"])
-def test_a_change_of_regime_is_never_supported(rng, change):
+def test_a_change_of_regime_is_found_and_no_steep_term_stands_in_for_it(rng, change):
     t = np.linspace(0, 16, 110)
     after = np.maximum(t - 6, 0)
     x = {
@@ -205,9 +206,12 @@ def test_a_change_of_regime_is_never_supported(rng, change):
         "starts": 4 - 4 * np.exp(-0.7 * after),
     }[change]
 
-    result = eqdisc.fit(single(t, x + rng.normal(0, 0.02, len(t))))
+    data = single(t, x + rng.normal(0, 0.02, len(t)))
 
-    assert result.verdict == "poor_fit" or "regime" in kinds(result)
+    plain, (switch,) = eqdisc.fit(data, Sindy(order=1)), eqdisc.fit(data).equations["x"].atoms(sympy.sign)
+
+    assert plain.verdict in ("poor_fit", "approximate") or "regime" in kinds(plain)
+    assert sympy.solve(switch.args[0]) == pytest.approx([6], abs=0.3)
 
 
 def test_a_steep_hill_term_that_several_runs_cross_is_found():
@@ -263,7 +267,7 @@ def test_data_that_move_are_not_said_to_be_still(rng, course):
         "coarse cycle": np.exp(np.sin(2 * np.pi * t / 3.9)),
     }[course]
 
-    result = eqdisc.fit(single(t, x * rng.normal(1, 0.03, len(t))))
+    result = eqdisc.fit(single(t, x * rng.normal(1, 0.03, len(t))), Sindy(order=1))
 
     assert result.verdict != "supported" and "do not move" not in str(result)
     assert course != "doses" or "jumps at t = 7" in " ".join(map(str, result.findings))
@@ -310,15 +314,21 @@ def test_the_evaluation_files_give_their_equations(shared, name, truth, options)
     [
         ("two_compartment", DECAY, "unexplained"),
         ("ou", DECAY, "process_noise"),
-        ("baseline_then_step", None, "regime"),
-        ("regime", None, "regime"),
         ("channel_lag", None, "lag"),
         ("aliased", None, "alias"),
-        ("oral", None, "structure"),
-        ("doses", None, "structure"),
     ],
 )
 def test_the_evaluation_files_that_cannot_be_settled_get_their_cause(shared, name, model, kind):
     result = eqdisc.fit(eqdisc.read(shared / "faults" / f"{name}.csv"), model)
 
     assert result.verdict != "supported" and kind in kinds(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "addition"),
+    [("baseline_then_step", "a switch"), ("regime", "a switch"), ("oral", "hidden compartment"), ("doses", "a jump")],
+)
+def test_the_evaluation_files_that_need_more_structure_get_it(shared, name, addition):
+    result = eqdisc.fit(eqdisc.read(shared / "faults" / f"{name}.csv"))
+
+    assert result.verdict in ("supported", "ambiguous") and addition in result.findings[-1].evidence

@@ -9,14 +9,13 @@ from scipy.ndimage import maximum_filter
 from eqdisc import thresholds
 from eqdisc.data.inputs import DOSE, Array
 from eqdisc.data.samples import TIME, Samples
-from eqdisc.expressions.parser import unparse
-from eqdisc.expressions.tree import var
 from eqdisc.models.sindy import Sindy
 from eqdisc.search.linear_structure import linear_structures, rectified_structures
 from eqdisc.search.modes import Response, Solved
 from eqdisc.search.realisation import Realisation
 from eqdisc.search.score import Candidate
-from eqdisc.train.structure.standing import floors, unusual
+from eqdisc.train.refit import is_short
+from eqdisc.train.structure.standing import floors, is_exact, unusual
 from eqdisc.train.task import Task
 
 _SEARCHED = 2500  # samples from which linear structures are found
@@ -32,7 +31,7 @@ def challengers(task: Task, first: Candidate) -> Iterator[dict[str, Any]]:
     if samples.dim <= _MOST_COLUMNS:
         if samples.dim > 1 and np.ptp(samples.u, axis=0).any() and not task.signature.doses:
             yield from (_coupled(task, lag) for lag in (None, samples.step * np.sqrt(samples.longest) / 2))
-        yield from _linear(task)
+        yield from _linear(task, 2 if is_exact(first.fit) else 6)
     if unusual(first) > thresholds.FUNCTION_COST and model.functions is None:
         yield {"degree": min(model.degree or 2, 2), "functions": []}
     if samples.dim <= _MOST_DOUBLED and not task.signature.doses:
@@ -41,7 +40,7 @@ def challengers(task: Task, first: Candidate) -> Iterator[dict[str, Any]]:
             "degree": 3 if model.degree is None else model.degree,
             "functions": _SECOND_ORDER if model.functions is None else model.functions,
         }
-    if model.process_noise is None:
+    if model.process_noise is None and not is_short(first):  # in a short record, it would explain any misfit
         if samples.dim == 1 and not task.signature.doses:
             yield _coupled(task, lag=None) | {"process_noise": True, "guesses": {}}
         yield {"process_noise": True, "degree": min(model.degree or 3, 3), "functions": []}
@@ -61,8 +60,8 @@ def _at_steps(samples: Samples) -> Array:
     return maximum_filter(np.diff(samples.u[:, abrupt], axis=0, prepend=samples.u[:1, abrupt]).any(axis=1), 3)
 
 
-def _linear(task: Task) -> Iterator[dict[str, Any]]:
-    """The best linear structures, with each column driven by the inputs alone."""
+def _linear(task: Task, highest: int) -> Iterator[dict[str, Any]]:
+    """The best linear structures up to the `highest` order, with each column driven by the inputs alone."""
     samples = task.samples.without((task.smoothed.noise.excess > 0) & ~_at_steps(task.samples)[:, None])[:_SEARCHED]
     driven = bool(np.ptp(samples.u, axis=0).any())
     if not (samples.seen.sum(axis=0) > 6).all() or not (driven or samples.dim == 1):
@@ -80,31 +79,43 @@ def _linear(task: Task) -> Iterator[dict[str, Any]]:
                 yield realisation.options
 
     responses = [Response(samples, k) for k in range(samples.dim)]
-    found = [linear_structures(response, floor, 3) for response, floor in zip(responses, least, strict=True)]
+    found = [linear_structures(response, floor, 3, highest) for response, floor in zip(responses, least, strict=True)]
     yield from written(found)
     y, left = responses[0].y, min((solved.residual.std() for _, solved in found[0]), default=0)
     if samples.dim == 1 and driven and abs(y.min()) < 0.05 * y.max() and left > 0.15 * y.std():
         yield from written([rectified_structures(Response(samples, 0), least[0])], rectified=True)
     if together:
+        yield _switching(task)
+    if together and _has_baseline(samples):
         responses = [Response(samples, 0, triggered=True)]
         # A trigger comes after a baseline of some samples.
         late = [
             entry
-            for entry in linear_structures(responses[0], least[0], 2)
+            for entry in linear_structures(responses[0], least[0], 2, min(highest, 3))
             if (entry[1].modes.lags[-1] or 0) > 3 * samples.step
         ]
         yield from written([late])
-        yield _switching(task)
+
+
+def _has_baseline(samples: Samples) -> bool:
+    """Whether the first readings stay near each other, and the later ones do not."""
+    y = samples.y[samples.seen[:, 0], 0]
+    return bool(np.ptp(y[: max(len(y) // 20, 4)]) < 0.15 * np.ptp(y))
 
 
 def _switching(task: Task) -> dict[str, Any]:
-    """A decay whose rate and level change at one moment."""
-    x, t = (unparse(var(name)) for name in (task.signature.states[0], task.signature.time))
-    written = Realisation(task.signature, task.samples)
-    c1, k1, c2, b1, moment = (written.new_name(stem) for stem in ("c", "k", "c", "b", "t_switch"))
-    return written.options | {
-        "equations": {task.signature.states[0]: f"{c1} - {k1}*{x} + ({c2} - {b1}*{x})*step({t} - {moment})"}
-    }
+    """A decay whose rate and level change at one moment, from the best such regression of the smoothed slopes."""
+    region, written = task.region(task.smoothed), Realisation(task.signature, task.samples)
+    x, t, slopes = region.points[:, 0], region.points[:, TIME], region.velocities[:, 0]
+
+    def regression(moment: float) -> tuple[float, float, Array]:
+        a = np.c_[np.ones(len(x)), x / np.abs(x).max()]
+        weights = np.linalg.lstsq(a := np.c_[a, a * (t > moment)[:, None]], slopes)[0]
+        return float(np.sum((slopes - a @ weights) ** 2)), moment, weights / np.tile([1, np.abs(x).max()], 2)
+
+    _, moment, weights = min(map(regression, np.quantile(t, np.linspace(0.05, 0.95, 37))), key=lambda entry: entry[0])
+    written.add_switching(moment, weights)
+    return written.options
 
 
 def _coupled(task: Task, lag: float | None) -> dict[str, Any]:

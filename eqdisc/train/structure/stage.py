@@ -1,6 +1,7 @@
 """The default takes its own advice: where the first fit leaves structure, other structures challenge it in turn."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from eqdisc.train.checkpoint import packed_field
 from eqdisc.train.state import Stage, State, advanced
 from eqdisc.train.structure import written
 from eqdisc.train.structure.challengers import challengers
-from eqdisc.train.structure.standing import Standing, is_exact, unusual
+from eqdisc.train.structure.standing import Standing, is_exact
 from eqdisc.train.task import Task
 
 
@@ -33,27 +34,35 @@ def challenge(task: Task, state: State, *, stages: Sequence[Stage]) -> State:
     state = replace(state, again=True).noting(queue=queue)
     if not _is_worth_trying(structure, state, old):
         return state
-    try:
-        linear = "equations" in structure and not structure.get("process_noise")
-        rival = written.fitted(root, structure) if linear else _searched(root, structure, stages)
-        price = (rival.structure or {}).get("price", 0) + thresholds.SWITCH_COST * ("cuts" in structure)
-        new = Standing.of(root.of(rival), rival.best, price)
-    except FitError, InputError, np.linalg.LinAlgError:
-        return state
-    lead = _lead_of_noise(rival, new, state, old) if structure.get("process_noise") else new.lead_over(old)
-    if new.share > thresholds.USELESS and not structure.get("process_noise"):
-        return state
+    linear = "equations" in structure and not structure.get("process_noise")
+    with suppress(FitError, InputError, np.linalg.LinAlgError):
+        for rival in written.fitted(root, structure) if linear else [_searched(root, structure, stages)]:
+            state, new = _better(root, state, rival)
+            if new.share > thresholds.USELESS and not len(task.signature.inputs):
+                break
+    return state
+
+
+def _better(root: Task, state: State, rival: State) -> tuple[State, Standing]:
+    """The state of the one that wins, and the rival's standing."""
+    structure, old = rival.structure or {}, Standing(*state.memo["standing"])
+    new = Standing.of(
+        root.of(rival), rival.best, structure.get("price", 0) + thresholds.SWITCH_COST * ("cuts" in structure)
+    )
+    if structure.get("process_noise"):
+        lead = _lead_of_noise(rival, new, state, old)
+    else:
+        lead = new.lead_over(old) if new.share < thresholds.USELESS else -np.inf
     (winner, standing), (loser, other) = ((rival, new), (state, old))[:: 1 if lead > 0 else -1]
-    memo = {"queue": queue, "standing": list(standing)}
-    # A structure with more constants always comes close, and is no rival for that.
-    if (
-        abs(lead) < thresholds.VERY_CLOSE_RIVAL
-        and other.exact
-        and other.constants <= standing.constants
-        and _differ(winner, loser)
-    ):
+    memo = {"queue": state.memo["queue"], "standing": list(standing)}
+    # A larger structure always comes close, and is no rival for that. The first fit is one if it forecasts as well.
+    close = abs(lead) < thresholds.VERY_CLOSE_RIVAL and other.constants <= standing.constants
+    close |= loser.structure is None and other.size * (other.misfit - standing.misfit) < thresholds.CLOSE_RIVAL
+    if close and other.exact and _differ(winner, loser):
         memo["rival"] = [packed_field(with_plain_names(loser.best.field)), abs(lead)]
-    return replace(winner, again=True, stage=state.stage, repeats=state.repeats).noting(**memo)
+    elif "rival" in state.memo and lead < thresholds.CLOSE_RIVAL:
+        memo["rival"] = state.memo["rival"]
+    return replace(winner, again=True, stage=state.stage, repeats=state.repeats).noting(**memo), new
 
 
 def _differ(one: State, other: State) -> bool:
@@ -84,7 +93,8 @@ def _searched(root: Task, structure: dict[str, Any], stages: Sequence[Stage]) ->
 def _is_worth_trying(structure: Mapping[str, Any], state: State, standing: Standing) -> bool:
     """Once a structure explains the data, or nearly, only the cheap ones are still tried."""
     if structure.get("process_noise"):
-        return not standing.exact or state.best.fit.problem.diffusion is not None
+        rough = not standing.exact and standing.share > 2 * thresholds.USUAL_FLAWS
+        return rough or state.best.fit.problem.diffusion is not None
     if "equations" in structure or "cuts" in structure or not len(state.best.field.parameters):
         return True
     return not standing.exact and (state.best.library is not None or standing.share > thresholds.USUAL_FLAWS)
@@ -94,11 +104,9 @@ def _is_wanting(best: Candidate) -> bool:
     """Whether the first fit leaves something that another structure could explain."""
     fit, samples = best.fit, best.fit.problem.samples
     if is_exact(fit):
-        # On one curve of one state, unusual terms can stand in for anything.
-        lone = samples.measured.sum() == 1 and samples.run[-1] == 0
-        return bool(
-            lone and (unusual(best) > thresholds.FUNCTION_COST or not best.support or fit.problem.noise.excess.any())
-        )
+        # On one curve of one state, terms with inner constants can stand in for anything.
+        lone = samples.measured.sum() == 1 and samples.run[-1] == 0 and fit.problem.floor < 1e-3
+        return bool(lone and (best.field.slots or not best.support or fit.problem.noise.excess.any()))
     return bool(
         fit.problem.slack > thresholds.FIRM
         or np.nanmax(residuals.relative_error(fit)) > thresholds.CLOSE_ENOUGH

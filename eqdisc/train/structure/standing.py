@@ -52,7 +52,7 @@ class Standing(NamedTuple):
             unusual(candidate)
             + thresholds.HIDDEN_STATE_COST * max(problem.dim - len(measured), 0)
             + thresholds.UNSETTLED_COST * unsettled
-            + thresholds.SWITCH_COST * len(Signals.of(candidate.field).switches)
+            + thresholds.ADDED_SWITCH_COST * len(Signals.of(candidate.field).switches)
             + thresholds.RUNAWAY_COST * runs_away(fit)
         )
         return cls(
@@ -79,7 +79,7 @@ class Standing(NamedTuple):
                 - thresholds.EXACT_ADVANTAGE * own.exact
             )
 
-        return float(score(old) - score(self) - thresholds.EXACT_ADVANTAGE / 2 * old.exact)
+        return float(score(old) - score(self) - thresholds.EXACT_ADVANTAGE * old.exact)
 
 
 def independent_residuals(fit: Fit) -> float:

@@ -1,6 +1,7 @@
 """Fitting a structure that is written out: over whole runs, without its spare constants, and with plain new terms."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -22,17 +23,18 @@ from eqdisc.search.linear_structure import effective_size
 from eqdisc.search.realisation import without
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
+from eqdisc.solve.signals import Signals
 from eqdisc.train.misspecified import with_redundancy
 from eqdisc.train.refit import refit, with_fitted_noise
-from eqdisc.train.start import start
 from eqdisc.train.state import State
 from eqdisc.train.structure.standing import independent_residuals, is_exact, unusual
 from eqdisc.train.task import Task
 
-_PLAIN: dict[str, Any] = {"degree": 3, "functions": ["abs", "sign", "power"]}
+_DEGREE, _FUNCTIONS = 3, ["abs", "sign", "power"]  # of the terms that a structure may gain
 
 
-def fitted(root: Task, structure: dict[str, Any]) -> State:
+def fitted(root: Task, structure: dict[str, Any]) -> Iterator[State]:
+    """The structure without its spare constants; and then with new monomials, and with new functions too."""
     state = _over_whole_runs(root, structure)
     for _ in range(3):
         if not (spare := _spare_constants(state.best.fit)):
@@ -47,7 +49,19 @@ def fitted(root: Task, structure: dict[str, Any]) -> State:
                 break
         else:
             break
-    return state if is_exact(state.best.fit) else _with_terms(root, state)
+    yield state
+    model: Any = root.model
+    seen = set[Any]()
+    for functions in ([], _FUNCTIONS if model.functions is None else model.functions):
+        if (
+            is_exact(state.best.fit)
+            or len(state.best.field.slots) > state.best.fit.problem.rows / 8
+            or Signals.of(state.best.field).switches
+        ):
+            return
+        library = Sindy(degree=_DEGREE if model.degree is None else model.degree, functions=functions)
+        if grown := _with_terms(root, state, library, seen):
+            yield grown
 
 
 def _error(fit: Fit) -> float:
@@ -64,24 +78,19 @@ def _guessed(state: State) -> dict[str, Any]:
 
 
 def _over_whole_runs(root: Task, structure: dict[str, Any], near: Fit | None = None) -> State:
-    """A written structure, fitted without slack from its guesses, or from many starts if it has none."""
+    """A written structure, fitted without slack from its guesses."""
     task = root.structured(structure)
     task = task.under(near.problem.rules) if near and len(near.problem.rules) == len(task.signature.inputs) else task
-    if structure["guesses"]:
-        field, typical = next(task.starts("smoothed"))
-        problem, x = task.problem(task.smoothed, task.mesh(), typical, thresholds.NO_SLACK)
-        problem = problem.with_noise(Noise.white(np.tile(problem.noise.variance.mean(axis=0), (len(task.samples), 1))))
-        if near:
-            problem, x = (
-                replace(problem, mesh=Mesh(problem.samples, near.problem.mesh.pieces), scale=near.problem.scale),
-                near.x,
-            )
-        settled = minimise(problem, field, x, free=False, steps=4)
-        if not (settled and (fit := Fit.if_finite(*settled.estimate))):
-            raise DivergedError
-        best = Candidate(fit)
-    else:
-        best = start(task, State()).best
+    field, typical = next(task.starts("smoothed"))
+    problem, x = task.problem(task.smoothed, task.mesh(), typical, thresholds.NO_SLACK)
+    problem = problem.with_noise(Noise.white(np.tile(problem.noise.variance.mean(axis=0), (len(task.samples), 1))))
+    if near:
+        mesh = Mesh(problem.samples, near.problem.mesh.pieces)
+        problem, x = replace(problem, mesh=mesh, scale=near.problem.scale), near.x
+    settled = minimise(problem, field, x, free=False, steps=4)
+    if not (settled and (fit := Fit.if_finite(*settled.estimate))):
+        raise DivergedError
+    best = Candidate(fit)
     for _ in range(2):
         problem = replace(with_fitted_noise(task, best.fit, shaped=is_exact(best.fit)), slack=thresholds.NO_SLACK)
         best = refit(task, best, problem, tolerance=0.1, steps=25)
@@ -111,18 +120,12 @@ def _spare_constants(fit: Fit) -> list[str]:
     return spare
 
 
-def _with_terms(root: Task, state: State) -> State:
-    """The structure with the plain nonlinear terms that its residuals ask for, if there are any."""
-    model: Any = root.model
+def _with_terms(root: Task, state: State, plain: Sindy, seen: set[Any]) -> State | None:
+    """The structure with the plain nonlinear terms that its residuals ask for, unless those are none or were `seen`."""
     task, fit = root.of(state), state.best.fit
-    if len(state.best.field.slots) > fit.problem.rows / 8:
-        return state
     size = independent_residuals(fit)
     z, signature = fit.estimate.points(1500), task.signature
     region = Region(signature, z, fit.field.rates(z), task.known_starts)
-    plain = Sindy(
-        **{name: value if getattr(model, name) is None else getattr(model, name) for name, value in _PLAIN.items()}
-    )
     assert state.structure
     directions = [
         axis(k, signature.dim) for k, name in enumerate(signature.states) if name not in state.structure["fixed"]
@@ -130,8 +133,9 @@ def _with_terms(root: Task, state: State) -> State:
     terms = [term for term in plain.candidates(region, tier=1) if term.tier < 2 and term.expr[0] not in ("num", "var")]
     library = Library(state.best.field, terms, directions, region, lambda *_: 0)
     best = Search(Candidate(fit, library).counting(max(fit.problem.rows / size, 1.01)), tier=1).climb(rounds=3)
-    if not best.support:
-        return state
+    if not best.support or (form := frozenset(best.field.free)) in seen:
+        return None
+    seen.add(form)
     return _written_out(root, state, best)
 
 
