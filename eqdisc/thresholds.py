@@ -72,6 +72,12 @@ LOGNORMAL_COST = 4.0
 # The two differ only where the noise is at least about this share of a reading.
 SKEWED_NOISE = 0.1
 
+# What a constant of a composed law is expected to cost. Such laws are sought in precise data, which settle it well.
+LAW_CONSTANT_COST = 8.0
+# An equation is searched for a composed law if its nonlinear terms count for this many. A square counts 1, another
+# term 1.5, and one with inner constants 2.
+UNUSUAL_EQUATION = 3.0
+
 # Residuals that are not noise
 
 # Standard errors of autocorrelation. Noise passes this in about one test of ten thousand.

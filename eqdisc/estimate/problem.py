@@ -37,6 +37,7 @@ class Problem:
         censored_rows: The deviance that the censored values are expected to add, so how many residuals they count as.
         diffusion: The variance that noise in the dynamics adds to each state in unit time, (dim,).
         between_runs: The variance of the logarithm of each constant that varies between runs.
+        looseness: Each equation's slack as a multiple of `slack`, where they differ, (dim,).
     """
 
     mesh: Mesh
@@ -51,6 +52,7 @@ class Problem:
     censored_rows: int = 0
     diffusion: Array | None = None
     between_runs: Array | None = None
+    looseness: Array | None = None
 
     @property
     def samples(self) -> Samples:
@@ -139,6 +141,7 @@ class Problem:
         if self.order == 1:
             # A field can magnify a hidden state, and its slack with it. So that slack goes first.
             slack = slack * np.where(mesh.samples.measured[: self.dim], 1.0, np.clip(self.slack / 0.3, 0.03, 1) ** 2)
+        slack = slack if self.looseness is None else slack * self.looseness
         process = slack**2 * variance * np.r_[0, mesh.spans][:, None]
         # A start is free: its prior is wide, and centred on the current estimate.
         free = np.minimum(100 * self.scale**2 + 100 * variance[mesh.first], 1e8 * variance[mesh.first])

@@ -26,6 +26,11 @@ class Model(ABC):
         """Whether another structure may take its place, if the data ask for one."""
         return False
 
+    @property
+    def composes(self) -> bool:
+        """Whether terms that its library lacks may be composed."""
+        return False
+
     def restructured(self, structure: Mapping[str, Any]) -> Model:
         """For an open model, the one that this plain data describes."""
         raise NotImplementedError

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -12,7 +13,7 @@ from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 from eqdisc.expressions.program import Program
-from eqdisc.expressions.tree import Expr, substitute, var, variables
+from eqdisc.expressions.tree import Expr, factorise, substitute, var, variables
 from eqdisc.fields.field import Field
 from eqdisc.fields.signature import Region
 from eqdisc.fields.symbolic import Part, SymbolicField, spread
@@ -34,7 +35,10 @@ class Library:
         term_of, direction_of, sign_of, tier_of, friction_of: For each column.
         form_of: For each column, a number that it shares with those that differ only in their starting constants.
         column_cost, term_cost: A model pays for each of its columns, and once for each of its terms.
+        added: The composed terms, which come last.
     """
+
+    added: tuple[Term, ...] = ()
 
     def __init__(
         self,
@@ -99,6 +103,20 @@ class Library:
     def with_terms(self, terms: Iterable[Term]) -> Library:
         return Library(self.base, terms, self._directions, self.region, self._rule)
 
+    def extended(self, terms: Sequence[Term]) -> Library:
+        """The library with more terms after its own, so that its columns keep their places."""
+        other = self.with_terms([*self.terms, *terms])
+        other.added = (*self.added, *terms)
+        return other
+
+    def same_as(self, term: Term) -> Term:
+        """The library's own way to write a term without constants, if it has one."""
+        return self._plain.get(factorise(term.expr), term)
+
+    @cached_property
+    def _plain(self) -> dict[tuple, Term]:
+        return {factorise(term.expr): term for term in self.terms if not term.constants}
+
     def values(self, terms: Array, z: Array, tuned: Mapping[str, float]) -> Array:
         """The `terms` at the points `z`, (n, terms), with the `tuned` constants in place of the grid's."""
         key = terms.tobytes()
@@ -137,9 +155,15 @@ class Library:
 
     def support_of(self, field: SymbolicField) -> tuple[int, ...]:
         """The columns that the free parts of a `field` stand for."""
+        support = self.columns_of(field.free)
+        assert support is not None
+        return support
+
+    def columns_of(self, parts: Sequence[Part]) -> tuple[int, ...] | None:
+        """The columns of some parts; None if one of them is ruled out."""
         index = {term.expr: j for j, term in enumerate(self.terms)}
-        matches = [(self.term_of == index[p.expr]) & (self.direction_of == p.direction).all(axis=1) for p in field.free]
-        return tuple(int(match.argmax()) for match in matches)
+        matches = [(self.term_of == index[p.expr]) & (self.direction_of == p.direction).all(axis=1) for p in parts]
+        return tuple(int(match.argmax()) for match in matches) if all(match.any() for match in matches) else None
 
     def cost(self, support: Sequence[int]) -> float:
         columns = list(support)
@@ -153,7 +177,7 @@ class Library:
             Part(self.terms[self.term_of[j]].expr, tuple(self.direction_of[j].tolist()), sign=int(self.sign_of[j]))
             for j in support
         ]
-        inner = [c for j in dict.fromkeys(self.term_of[list(support)]) for c, _ in self.terms[j].constants]
+        inner = list(dict.fromkeys(c for j in self.term_of[list(support)] for c, _ in self.terms[j].constants))
         values = [tuned.get(c.name, self.defaults[c.name]) for c in inner]
         parameters = np.concatenate([weights, base_values, values])
         return SymbolicField(
@@ -162,7 +186,8 @@ class Library:
 
 
 def _named_apart(term: Term, index: int) -> Term:
-    if not term.constants:
+    """The term with constants of its own. One whose constants are numbered already may share them with others."""
+    if all(c.name.rpartition("§")[2].isdecimal() for c, _ in term.constants):
         return term
     names = {c.name: f"{c.name}§{index}" for c, _ in term.constants}
     return term._replace(

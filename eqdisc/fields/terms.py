@@ -17,6 +17,7 @@ import numpy as np
 from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.tree import ONE, Expr, add, div, mul, neg, num, power, var
+from eqdisc.fields.signature import Region
 from eqdisc.fields.symbolic import Constant
 
 
@@ -100,6 +101,17 @@ class Variable:
         )
 
 
+def variables_of(region: Region) -> list[Variable]:
+    """The states and inputs that terms are made of."""
+    signature = region.signature
+    roles = ["state"] * signature.block + ["rate"] * (signature.dim - signature.block) + ["input"] * len(signature.inputs)
+    return [
+        Variable(name, values, role=role).centred()
+        for name, values, role in zip(signature.variables, region.points.T, roles, strict=False)
+        if name not in signature.doses
+    ]
+
+
 # Placeholders, which the library renames apart. The mark keeps them from clashing with a column's name.
 K, N, PHASE = var("k§"), var("n§"), var("c§")
 TWO = num(2)
@@ -107,7 +119,8 @@ _TWO_TERMS = 16.0
 _FAR = 200.0  # times its own range
 
 
-def _scale(value: float) -> tuple[Constant, float]:
+def scale(value: float) -> tuple[Constant, float]:
+    """The constant K, which keeps its sign, and where it starts."""
     low, high = sorted((value / 300, value * 300))
     return Constant(K[1], low, high, stride=0.0, relative=True), value
 
@@ -179,18 +192,18 @@ def _wave(v: Variable) -> Iterator[Term]:
 def _saturation(v: Variable) -> Iterator[Term]:
     for k in v.size * np.geomspace(0.02, 2, 7) if v.is_amount else ():
         if k + v.values.min() > 0.5 * k:
-            yield Term(div(v.x, add(K, v.x)), 3, (_scale(k),))
-            yield Term(div(ONE, add(K, v.x)), 7, (_scale(k),))
+            yield Term(div(v.x, add(K, v.x)), 3, (scale(k),))
+            yield Term(div(ONE, add(K, v.x)), 7, (scale(k),))
 
 
 def _hill(v: Variable) -> Iterator[Term]:
     below = add(power(K, TWO), power(v.x, TWO))
     for k in v.size * np.geomspace(0.04, 1, 6) if v.role != "rate" else ():
-        yield Term(div(power(v.x, TWO), below), 5, (_scale(k),))
-        yield Term(div(ONE, below), 6, (_scale(k),))
-        yield Term(div(v.x, below), 7, (_scale(k),))
+        yield Term(div(power(v.x, TWO), below), 5, (scale(k),))
+        yield Term(div(ONE, below), 6, (scale(k),))
+        yield Term(div(v.x, below), 7, (scale(k),))
     for k in v.values.min() + v.span * np.array([0.1, 0.25, 0.5, 0.75]) if v.is_amount else ():
-        ratio, constants = power(div(v.x, K), N), (_scale(k), _exponent(4, 0.5, 20))
+        ratio, constants = power(div(v.x, K), N), (scale(k), _exponent(4, 0.5, 20))
         if k > 0:
             yield Term(div(ratio, add(ONE, ratio)), 6, constants)
             yield Term(div(ONE, add(ONE, ratio)), 6, constants)
@@ -201,19 +214,19 @@ def _exp(v: Variable) -> Iterator[Term]:
         yield Term(("exp", neg(v.x)), 7)
         yield Term(("exp", v.x), 8)
     for k in np.array([-8, -4, -2, -1, 1, 2, 4, 8]) / v.span:
-        yield Term(("exp", mul(K, v.x)), 6, (_scale(k),))
+        yield Term(("exp", mul(K, v.x)), 6, (scale(k),))
     for k in v.size**2 / v.span * np.array([1.5, 4]) if v.is_positive else ():
-        yield Term(("exp", neg(div(K, v.x))), 10, (_scale(k),))  # Arrhenius
+        yield Term(("exp", neg(div(K, v.x))), 10, (scale(k),))  # Arrhenius
 
 
 def _sigmoid(v: Variable) -> Iterator[Term]:
     for k in np.array([2, 5, 12]) / v.size:
         # A steeper one is a sign, whose jump no mesh resolves.
-        slope = _scale(k)[0]._replace(high=100 / v.size)
+        slope = scale(k)[0]._replace(high=100 / v.size)
         yield Term(("tanh", mul(K, v.x)), 7, ((slope, k),), scalable=False)
     for k, place in product(np.array([-12, -5, 5, 12]) / v.span, (0.2, 0.5, 0.8)):
         middle = (Constant(PHASE[1], stride=v.span / 4), v.values.min() + place * v.span)
-        yield Term(div(ONE, add(ONE, ("exp", mul(K, add(PHASE, neg(v.x)))))), 6, (_scale(k), middle), scalable=False)
+        yield Term(div(ONE, add(ONE, ("exp", mul(K, add(PHASE, neg(v.x)))))), 6, (scale(k), middle), scalable=False)
 
 
 def _power(v: Variable) -> Iterator[Term]:

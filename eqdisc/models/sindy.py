@@ -19,7 +19,7 @@ from eqdisc.fields.field import Field
 from eqdisc.fields.library import MOST_COLUMNS, Library
 from eqdisc.fields.signature import Region, Signature
 from eqdisc.fields.symbolic import Constant, Part, SymbolicField
-from eqdisc.fields.terms import FAMILIES, Term, Variable, functions, monomials, waves
+from eqdisc.fields.terms import FAMILIES, Term, Variable, functions, monomials, variables_of, waves
 from eqdisc.fields.transition import Transition
 from eqdisc.models import knowledge
 from eqdisc.models.formula import Formula
@@ -98,6 +98,10 @@ class Sindy(Model):
             and not (knowledge or self.time or self.discrete or self.process_noise)
         )
 
+    @property
+    def composes(self) -> bool:
+        return self.degree is None and self.functions is None and self.size is None and not self.conserved
+
     def restructured(self, structure: Mapping[str, Any]) -> Model:
         options = {name: value for name, value in structure.items() if name not in ("cuts", "fixed", "price")}
         return Formula(**options) if "equations" in options else replace(self, **options)
@@ -161,13 +165,7 @@ class Sindy(Model):
                 f"Degree {degree} in {len(names)} variables gives more than {MOST_COLUMNS:,} candidates, which is the "
                 "limit. Lower the degree, or leave out states."
             )
-        block = signature.block
-        roles = ["state"] * block + ["rate"] * (signature.dim - block) + ["input"] * len(signature.inputs)
-        variables = [
-            Variable(names[k], region.points[:, k], role=role).centred()
-            for k, role in enumerate(roles)
-            if names[k] not in signature.doses
-        ]
+        variables = variables_of(region)
         families = [name for name in FAMILIES if name != "polar"] if self.functions is None else self.functions
         extra = list(functions(variables, families, tier))
         most = (_COLUMNS_OF_FUNCTIONS if self.functions is None else MOST_COLUMNS // 2) // max(len(directions), 1)

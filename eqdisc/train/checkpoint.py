@@ -13,7 +13,9 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.fields import kinds
 from eqdisc.fields.field import Field
-from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.fields.symbolic import Constant, SymbolicField
+from eqdisc.fields.terms import Term
+from eqdisc.expressions.tree import Expr
 from eqdisc.measurement.noise import Noise
 from eqdisc.search.score import Alternative, Candidate
 from eqdisc.train.state import State
@@ -39,6 +41,7 @@ def pack(state: State) -> dict[str, Any]:
         "candidates": [
             _packed(c.fit.estimate)
             | {"support": c.support, "guess": c.guess, "free": c.fit.free, "converged": c.fit.converged}
+            | {"added": [_packed_term(term) for term in c.library.added] if c.library else []}
             for c in state.candidates
         ],
         "network": state.network and _packed(state.network),
@@ -54,6 +57,8 @@ def unpack(task: Task, saved: dict[str, Any]) -> State:
     def candidate(entry: dict[str, Any]) -> Candidate:
         fit, library = Fit(*_unpacked(task, entry), free=entry["free"]), task.excerpt.library(entry["guess"])
         fit.converged = entry["converged"]
+        if library and entry["added"]:
+            library = library.extended([_unpacked_term(*term) for term in entry["added"]])
         return Candidate(fit, library and library.under(fit.field), tuple(entry["support"]), entry["guess"])
 
     return replace(
@@ -66,6 +71,14 @@ def unpack(task: Task, saved: dict[str, Any]) -> State:
             for description, parameters, score, misfit in saved["alternatives"]
         ),
     )
+
+
+def _packed_term(term: Term) -> list[Any]:
+    return [term.expr, term.cost, [[list(c), value] for c, value in term.constants], term.tier]
+
+
+def _unpacked_term(expr: Expr, cost: float, constants: list[Any], tier: int) -> Term:
+    return Term(expr, cost, tuple((Constant(*c), value) for c, value in constants), tier=tier)
 
 
 def packed_field(field: Field) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from eqdisc import options
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
 from eqdisc.train import continuation, formulas, selection, variants
+from eqdisc.train.composition import compose_laws
 from eqdisc.train.network import newton, shallow, twin
 from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak_form
 from eqdisc.train.network.start import network_of, on_samples, untrained
@@ -69,7 +70,9 @@ def scored_stages(power: float | None, *, structure: bool = False) -> list[Stage
         structure: Whether other structures may challenge the first fit.
     """
     shoot = (
+        partial(compose_laws, early=True),
         *continuation.CONTINUATION,
+        partial(compose_laws, early=False),
         continuation.restart,
         variants.choose_input_rules,
         variants.balance_known_terms,

@@ -1,0 +1,244 @@
+"""The stage that composes rate laws, for equations that the library's terms only approximate."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from eqdisc import thresholds
+from eqdisc.data.inputs import Array
+from eqdisc.data.samples import TIME
+from eqdisc.estimate import residuals
+from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.optimiser import minimise
+from eqdisc.expressions.tree import ONE
+from eqdisc.fields.library import Library
+from eqdisc.fields.signature import Region
+from eqdisc.fields.symbolic import Part, SymbolicField, axis
+from eqdisc.fields.terms import Term, monomials, variables_of
+from eqdisc.search.compose import factors
+from eqdisc.search.compose.edits import Editor, Pool
+from eqdisc.search.compose.growth import Growth
+from eqdisc.search.compose.law import Law, Prices, names_in, term_form
+from eqdisc.search.compose.regression import Cells, Regression, Solution
+from eqdisc.search.score import Candidate
+from eqdisc.search.search import Search
+from eqdisc.train.refit import climb, refit, with_effective_size, with_fitted_noise
+from eqdisc.train.state import State
+from eqdisc.train.task import Task
+
+_ROUNDS, _TRIED, _MOST_VARIABLES = 3, 3, 10
+_EXPANSIONS = 28
+_LARGE = 1000  # readings
+_LOOSER = 4.0  # the factor between the slacks that an equation may be given
+LOG = lambda *a: None
+
+
+def compose_laws(task: Task, state: State, *, early: bool) -> State:
+    """Search each doubtful equation for a composed law, refit, and linearise again.
+
+    Args:
+        early: Whether only the first fit has been made. On large data the library's own search is slow to find that it
+            lacks a term, so laws are composed before it. On small data they are composed after it.
+    """
+    first, signature = state.best, task.signature
+    if not (first.library and task.model.composes and task.transition.is_flow and task.weighted):
+        return state
+    if signature.width + TIME > _MOST_VARIABLES or early != (first.fit.problem.rows > _LARGE):
+        return state
+    if not (early or len(_unusual(first)) or residuals.is_structured(first.fit)):
+        return state
+    if (best := Composer(task, first).run()) is None:
+        return state
+    if early:
+        return State((best,))
+    best = climb(refit(task, best, with_fitted_noise(task, best.fit)))
+    old = refit(task, first, replace(first.fit.problem, noise=best.fit.problem.noise))
+    better = best.score < old.counting(best.fit.problem.redundancy).score
+    return State((best,)) if better else state
+
+
+def _unusual(candidate: Candidate) -> Array:
+    """The equations that have so many nonlinear terms that those may be standing in for one that is missing."""
+    assert (library := candidate.library)
+    columns = list(candidate.support)
+    bent = np.array([library.terms[j].expr[0] not in ("num", "var") for j in library.term_of[columns]], dtype=bool)
+    weights = bent * (1 + library.tier_of[columns] / 2)
+    return np.flatnonzero(weights @ (library.direction_of[columns] != 0) >= thresholds.UNUSUAL_EQUATION)
+
+
+def _speeds(region: Region) -> set[str]:
+    """The states that are in proportion to the slope of another, and change their sign."""
+    x, slopes = (a / np.linalg.norm(a, axis=0) for a in (region.points[:, : region.signature.dim], region.velocities))
+    alike = np.abs(x.T @ slopes) - np.eye(x.shape[1]) > 0.97
+    # In a harmonic motion, each of the two is the slope of the other.
+    speeds = (alike & ~alike.T).any(axis=1) & (x.min(axis=0) < 0) & (x.max(axis=0) > 0)
+    return set(compress(region.signature.states, speeds))
+
+
+class Composer:
+    """While it works, each equation has the slack that the evidence gives it, so that no miss spreads to the others."""
+
+    def __init__(self, task: Task, first: Candidate):
+        assert first.library
+        self.task, self.library, self.best = task, first.library, first.counting(1.0)
+        speeds = _speeds(self.library.region)
+        self.variables = [
+            replace(v, role="rate") if v.name in speeds else v
+            for v in variables_of(self.library.region)
+            if v.span > 1e-9 * v.size
+        ]
+        self.prices = Prices(self.library.terms, self.variables)
+        self._count = 100 * len(self.library.terms) + 100_000  # the next constant's number
+        self._open = np.flatnonzero(self.library.direction_of.any(axis=0))
+        self._fronts: dict[int, list[Law]] = {}
+
+    def run(self) -> Candidate | None:
+        """The fit with composed laws, under its first slack; None if it found none that is better."""
+        changed, settled = False, set[int]()
+        problem = self.best.fit.problem
+        looseness = np.full(problem.dim, 1.0 if problem.slack <= thresholds.FIRM else _LOOSER**2)
+        self.best = refit(self.task, self.best, replace(problem, slack=thresholds.FIRM, looseness=looseness), steps=4)
+        for turn in range(_ROUNDS):
+            self.best = self._loosened(self.best, self._open, thorough=True)
+            looseness, gained = self.best.fit.problem.looseness, False
+            assert looseness is not None
+            doubtful = [k for k in self._open if (looseness[k] > (1 if turn or problem.slack <= thresholds.FIRM else _LOOSER) or k in _unusual(self.best))]
+            LOG("round", turn, looseness, doubtful, settled)
+            if doubtful := [k for k in doubtful if k not in settled]:
+                self._prepare()
+            for k in sorted(doubtful, key=lambda k: looseness[k]):
+                before = self.best
+                self._improve(k)
+                if self.best.score < before.score - thresholds.CLOSE_RIVAL:
+                    gained, settled = True, set()
+                else:
+                    settled.add(k)
+                changed |= self.best is not before
+            if not gained:
+                break
+            self.best = Search(self._in_library(self.best)).climb(rounds=2)
+            self.best = refit(self.task, self.best, with_fitted_noise(self.task, self.best.fit))
+        if not changed:
+            return None
+        best = self._in_library(self.best)
+        slack = min(problem.slack, thresholds.FIRM * np.max(best.fit.problem.looseness))
+        return refit(self.task, best, replace(best.fit.problem, slack=slack, looseness=None))
+
+    def _loosened(self, candidate: Candidate, equations: Array, *, thorough: bool = False) -> Candidate:
+        """The candidate under the slacks that make it the most probable."""
+        fit = candidate.fit
+
+        def deviance(looseness: Array) -> float:
+            other = Fit.if_finite(replace(fit.problem, looseness=looseness), fit.field, fit.x, step=fit.step)
+            return other.deviance(float(other.root[-1, -1] ** 2)) if other else np.inf
+
+        looseness = fit.problem.looseness
+        assert looseness is not None
+        least = deviance(looseness) - thresholds.VERY_CLOSE_RIVAL
+        for _ in range(4):
+            before = looseness
+            for k in equations:
+                for factor in (1 / _LOOSER, _LOOSER)[: 1 + thorough]:
+                    other = looseness * factor ** np.equal(range(len(looseness)), k)
+                    if 1 <= other[k] <= _LOOSER**4 and (found := deviance(other)) < least:
+                        looseness, least = other, found - 1
+                        break
+            if looseness is before:
+                break
+        if looseness is fit.problem.looseness:
+            return candidate
+        moved = minimise(replace(fit.problem, looseness=looseness), fit.field, fit.x, steps=6)
+        return replace(candidate, fit=moved) if moved else candidate
+
+    def _prepare(self) -> None:
+        self._points = Cells.of(self.best.fit, self.task.signature.width + TIME)
+        pool = partial(Pool, prices=self.prices, points=self._points.points, names=self.task.signature.variables)
+        self._factors = pool(list(factors.factors(self.variables)), [v.x for v in self.variables])
+        degree = 3 if len(self.variables) < 7 else 2
+        self._plain = pool([*monomials(self.variables, degree), *factors.mechanical(self.variables)], [])
+        self._pool = pool
+
+    def _law(self, k: int) -> Law:
+        field = self.best.field
+        constants = {c.name: (c, float(x)) for c, x in zip(field.slots, field.values, strict=True) if "§" in c.name}
+        return Law.of([part.expr for part in field.free if part.direction[k]], constants)
+
+    def _improve(self, k: int) -> None:
+        """Grow laws for equation k, and fit the leaders to the data."""
+        fit, field, cells = self.best.fit, self.best.field, self._points
+        mine = np.array([part.direction[k] != 0 for part in field.free], dtype=bool)
+        theirs = {name for part in field.parts if not (part.free and part.direction[k]) for name in names_in(part.expr)}
+        regression = Regression(
+            fit,
+            Cells(cells.points, cells.nearest),
+            k,
+            field.free_values(cells.points)[:, mine] @ field.weights[mine],
+            np.r_[~mine, [c.name in theirs for c in field.slots]].astype(bool),
+            np.hstack([self._plain.values, *(self._factors.values * x[:, None] for x in self._factors.scaled.T[[0, -1]])]),
+        )
+        others = [term for j in self._open if j != k for term in self._terms(self._law(j)) if term.tier]
+        editor = Editor(regression, self.variables, self._factors, self._plain, self._pool(others, []))
+        price = partial(self.prices.law, elsewhere={term_form(term.expr) for term in others})
+        few = len(self.variables) <= 3
+        linear = [ONE, *(v.x for v in self.variables if few or v.name == field.signature.states[k])]
+        growth = Growth(editor, price, [now := self._law(k), *self._fronts.get(k, ())], linear)
+        growth.grow(_EXPANSIONS if k in _unusual(self.best) or fit.problem.looseness[k] > _LOOSER else 3)
+        leaders = dict.fromkeys([*growth.ranked()[: _TRIED - 1], *(growth.ranked(n)[0] for n in (70, 30))])
+        self._fronts[k] = [s.law for s in (*leaders, growth.ranked(12)[0])]
+        before = self.best
+        LOG("truth", regression, k)
+        LOG("eq", k, len(growth._expanded), growth.fitted.get(now.terms, [None])[0])
+        for solution in (s for s in leaders if s.law.terms != now.terms):
+            if other := self._with_law(before, k, solution):
+                LOG("  try", solution, other.score - before.score, other.fit.problem.looseness)
+                self.best = min(self.best, other, key=lambda candidate: candidate.score)
+        if self.best.fit.step.points.shape[:2] != cells.nearest.shape:
+            self._prepare()
+
+    def _terms(self, law: Law) -> list[Term]:
+        terms = []
+        for expr in law.terms:
+            constants = tuple(law.constants[name] for name in names_in(expr) if name in law.constants)
+            plain = expr[0] in ("num", "var")
+            terms.append(Term(expr, self.prices.term(expr), constants, tier=0 if plain else 1 + bool(constants)))
+        return terms
+
+    def _with_law(self, old: Candidate, k: int, solution: Solution) -> Candidate | None:
+        """The candidate with this law in equation k, fitted to the data."""
+        law, field = solution.law.renumbered(self._count), old.field
+        self._count += len(law.constants)
+        kept = [(part, w) for part, w in zip(field.free, field.weights, strict=True) if not part.direction[k]]
+        assert old.library
+        held = {term.expr: term for term in old.library.terms}
+        new = [self.library.same_as(term) for term in self._terms(law)]
+        terms = {term.expr: term for term in (*(held[part.expr] for part, _ in kept), *new)}
+        linear = [term for term in self.library.terms if term.expr[0] == "var"]
+        library = self.library.with_terms((terms | {term.expr: term for term in linear}).values())
+        parts = [*(part for part, _ in kept), *(Part(term.expr, axis(k, field.signature.dim)) for term in new)]
+        if (support := library.columns_of(parts)) is None:
+            return None
+        weights = np.r_[[w for _, w in kept], solution.weights]
+        order = np.argsort(support)
+        support = tuple(support[j] for j in order)
+        start = library.field(support, weights[order], old.tuned, field.values[: len(library.base.slots)])
+        fit = minimise(old.fit.problem, start, old.fit.x, steps=10)
+        return fit and self._loosened(Candidate(fit, library, support, old.guess), np.array([k]))
+
+    def _in_library(self, candidate: Candidate) -> Candidate:
+        """The candidate as a choice among the whole library and the composed terms that it uses."""
+        assert candidate.library
+        known, field = {term.expr for term in self.library.terms}, candidate.field
+        used = (candidate.library.terms[j] for j in dict.fromkeys(candidate.library.term_of[list(candidate.support)]))
+        tuned = [
+            term._replace(constants=tuple((c, float(candidate.tuned[c.name])) for c, _ in term.constants))
+            for term in used
+            if term.expr not in known
+        ]
+        library = self.library.extended(tuned) if tuned else self.library
+        support = library.support_of(field)
+        order = np.argsort(support)
+        support = tuple(support[j] for j in order)
+        same = library.field(support, field.weights[order], candidate.tuned, field.values[: len(library.base.slots)])
+        return Candidate(Fit(candidate.fit.problem, same, candidate.fit.x), library, support, candidate.guess)
