@@ -74,9 +74,12 @@ SKEWED_NOISE = 0.1
 
 # What a constant of a composed law is expected to cost. Such laws are sought in precise data, which settle it well.
 LAW_CONSTANT_COST = 8.0
-# An equation is searched for a composed law if its nonlinear terms count for this many. A square counts 1, another
-# term 1.5, and one with inner constants 2.
+# An equation is searched for a composed law if its nonlinear terms count for this many, by `Candidate.curved`.
 UNUSUAL_EQUATION = 3.0
+# Under a restricted library, it is checked against terms with inner constants from this many.
+CURVED_EQUATION = 2.0
+# A law of this price, about that of three fluxes, is searched once more even though it fits.
+INTRICATE_LAW = 85.0
 
 # Residuals that are not noise
 
@@ -156,6 +159,8 @@ DEEP_HANDICAP = 3.0
 # A rival within odds of 150 to 1 counts. One more term of no effect counts only within 7 to 1.
 CLOSE_RIVAL = 10.0
 VERY_CLOSE_RIVAL = 4.0
+# An equation whose nonlinear terms count for this many, by `Candidate.curved`, is flexible enough to mimic others.
+FLEXIBLE_EQUATION = 6.0
 # The share by which a rate must differ around the data for a rival to forecast otherwise.
 MATERIAL_DIFFERENCE = 0.1
 # An inexact model is of use if, beyond the noise, it forecasts held-out data to this share of their variation.

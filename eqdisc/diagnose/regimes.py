@@ -20,6 +20,7 @@ from eqdisc.search.search import Search
 
 _MOMENTS = 24  # at which a switch is tried
 _MOST_ENTRIES = 20_000  # nodes times states, beyond which no switch is fitted
+_RETURNING = 2.5  # times its range: a state that travels further in a run has come back
 _REMEDY = "If the system changed then, fit the parts before and after apart; if not, add a run from another start."
 
 
@@ -84,6 +85,9 @@ def _switch(evidence: Evidence, field: SymbolicField) -> list[Finding]:
     lone_curve = field.signature.dim == len(evidence.task.data) == 1 and len(field.free) > 1
     if not (library.inner[library.term_of[list(chosen.support)]].any() or lone_curve) or fit.x.size > _MOST_ENTRIES:
         return []
+    travel = (np.abs(np.diff(evidence.x, axis=0)) * (samples.h > 0)[:, None]).sum(axis=0)
+    if (travel > _RETURNING * len(evidence.task.data) * np.ptp(evidence.x, axis=0)).any():
+        return []
     moment, span = var("moment§"), np.ptp(samples.t)
     elapsed: Expr = mul(num(5 / samples.step), add(var(field.signature.time), neg(moment)))
     after, plain = div(add(ONE, ("tanh", elapsed)), num(2)), [term for term in library.terms if not term.tier]
@@ -101,7 +105,8 @@ def _switch(evidence: Evidence, field: SymbolicField) -> list[Finding]:
         empty = Fit(fit.problem, library.field((), np.zeros(0), {}, field.values[: len(library.base.slots)]), fit.x)
     except DivergedError:
         return []
-    best = Search(Search(replace(chosen, fit=empty, library=library, support=())).open()).climb(rounds=3)
+    best = Search(replace(chosen, fit=empty, library=library, support=())).open()
+    best = Search(best).climb(rounds=3) if best.fit.rss < 3 * fit.rss or fit.problem.dim == 1 else best
     moments = best.field.values[len(library.base.slots) :]
     if not len(moments) or best.score > chosen.score + thresholds.VERY_CLOSE_RIVAL:
         return []

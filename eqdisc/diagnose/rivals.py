@@ -26,6 +26,7 @@ from eqdisc.search.search import Search
 _SAME = 0.01  # and for other terms to be more than another way to write the same, like sin(t + c) for cos(t)
 _NEAR = 0.15  # of the range of the data: how far beyond them a start may be suggested
 _MOST_SHOWN = 3
+_SMALL = 4000  # nodes times states
 _APART = 5.0  # standard errors
 _WEAK = "A term is at the edge of detection: the data also allow"
 _TIED = 0.97  # the correlation at which two constants trade off
@@ -60,6 +61,17 @@ def rivals(evidence: Evidence) -> list[Finding]:
     return list(findings.values())[:_MOST_SHOWN]
 
 
+def intricate(evidence: Evidence) -> list[Finding]:
+    """An equation of so many curved terms that it can mimic other laws, which no search can all try."""
+    field, library = evidence.fit.field, evidence.library
+    if not (library and isinstance(field, SymbolicField)):
+        return []
+    many = Candidate(evidence.fit, library, library.support_of(field)).curved(thresholds.FLEXIBLE_EQUATION)
+    claim = "The equation of {} has so many curved terms that it may only approximate a simpler law."
+    remedy = "Add runs from other starts. If you know one of its terms, give it with known= or terms=."
+    return [Finding("intricate", claim.format(field.signature.states[k]), remedy) for k in many[:1]]
+
+
 def other_structure(evidence: Evidence) -> list[Finding]:
     """A structure that was tried, that is no larger, and that explains the data about as well."""
     if "rival" not in evidence.state.memo:
@@ -72,8 +84,12 @@ def other_structure(evidence: Evidence) -> list[Finding]:
 
 def excluded_terms(evidence: Evidence) -> list[Finding]:
     """A more probable model among the terms that the user's options left out."""
-    field, library = evidence.fit.field, evidence.library and evidence.task.model.unrestricted(evidence.library)
-    if not (library and isinstance(field, SymbolicField)) or evidence.task.model.size is not None:
+    field, model, used = evidence.fit.field, evidence.task.model, evidence.library
+    if not (used and isinstance(field, SymbolicField)) or model.size is not None:
+        return []
+    # Terms with inner constants take as long as the fit itself, so they are tried only where a curve may mimic one.
+    curved = len(Candidate(evidence.fit, used, used.support_of(field)).curved(thresholds.CURVED_EQUATION))
+    if (library := model.unrestricted(used, 2 if curved and evidence.fit.x.size < _SMALL else 1)) is None:
         return []
     library = library.under(field)
     chosen = Candidate(evidence.fit, library, library.support_of(field))

@@ -11,7 +11,7 @@ from eqdisc.diagnose.motion import chance_of_order
 from eqdisc.diagnose.networks import judge_network
 from eqdisc.diagnose.regimes import regime
 from eqdisc.diagnose.relations import relations
-from eqdisc.diagnose.rivals import excluded_terms, loose_constants, other_structure, rivals, twins
+from eqdisc.diagnose.rivals import excluded_terms, intricate, loose_constants, other_structure, rivals, twins
 from eqdisc.estimate import residuals
 from eqdisc.expressions.digits import rounded
 from eqdisc.fields.neural import NeuralField
@@ -50,7 +50,7 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         claim = f"The residuals are correlated in time, by up to {memory.max():.2f}. The intervals allow for that."
         cause = "It is either noise with memory, or the trace of a missing term."
         doubts.append(Finding("memory", f"{claim} {cause}", "Record the sensor at rest to see which."))
-    doubts = doubts or excluded_terms(evidence)
+    doubts = doubts or intricate(evidence) or excluded_terms(evidence)
     held_out = _held_out(evidence)
     if not doubts and held_out > thresholds.HELD_OUT_RATIO:
         claim = f"The constants rest on a few samples: held-out errors are {held_out:.1f} times the noise."

@@ -113,6 +113,10 @@ def factorise(expr: Expr) -> tuple[float, frozenset[tuple[Expr, float]]]:
     return number, frozenset(exponents.items())
 
 
+def is_monomial(expr: Expr) -> bool:
+    return all(base[0] == "var" and exponent > 0 for base, exponent in factorise(expr)[1])
+
+
 def without_number(expr: Expr) -> Expr:
     """A product without its numerical factors, its others in their order."""
     if expr[0] in ("mul", "div"):

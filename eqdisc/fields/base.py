@@ -62,8 +62,8 @@ class Model(ABC):
         """The terms that may be added to a starting field, if the form of the field is to be discovered."""
         return None
 
-    def unrestricted(self, library: Library) -> Library | None:
-        """The `library`'s terms, in their order, and then the usual ones that the user's options left out."""
+    def unrestricted(self, library: Library, tier: int) -> Library | None:
+        """The `library`'s terms, in their order, and then the usual ones up to a `tier` that the user's options left out."""
         return None
 
     def fixed_parts(self, signature: Signature) -> list[list[Part]]:

@@ -43,7 +43,7 @@ class Variable:
     """A state or input with its `values` in the data, and the `others` beside it.
 
     Attributes:
-        role: "state", "input", or "rate" for the derivative of a state.
+        role: "state", "input", "rate" for the derivative of a state, or "position" for a state known to have one.
         origin: What has been taken from the values, and is taken from the variable in every term.
     """
 
@@ -104,7 +104,9 @@ class Variable:
 def variables_of(region: Region) -> list[Variable]:
     """The states and inputs that terms are made of."""
     signature = region.signature
-    roles = ["state"] * signature.block + ["rate"] * (signature.dim - signature.block) + ["input"] * len(signature.inputs)
+    roles = (
+        ["state"] * signature.block + ["rate"] * (signature.dim - signature.block) + ["input"] * len(signature.inputs)
+    )
     return [
         Variable(name, values, role=role).centred()
         for name, values, role in zip(signature.variables, region.points.T, roles, strict=False)
@@ -289,6 +291,7 @@ def functions(variables: Sequence[Variable], families: Sequence[str], tier: int 
             yield term._replace(cost=cost)
             for factor in variables if term.scalable else ():
                 if factor is not v or family in ("sin", "cos", "exp"):
-                    yield term._replace(
-                        expr=mul(factor.x, term.expr), cost=cost + thresholds.FACTOR_COST + which, friction=False
-                    )
+                    # One amount checks another through a denominator far more often than through an exponential.
+                    rare = thresholds.UNUSUAL_COST * (family == "exp" and v.is_amount and factor is not v)
+                    dearer = cost + thresholds.FACTOR_COST + which + rare
+                    yield term._replace(expr=mul(factor.x, term.expr), cost=dearer, friction=False)

@@ -223,8 +223,8 @@ class Formula(Model):
     def library(self, base: Field, region: Region) -> Library | None:
         return self.remainder.library(base, region) if self.remainder else None
 
-    def unrestricted(self, library: Library) -> Library | None:
-        return self.remainder.unrestricted(library) if self.remainder else None
+    def unrestricted(self, library: Library, tier: int) -> Library | None:
+        return self.remainder.unrestricted(library, tier) if self.remainder else None
 
     def known_starts(self) -> Mapping[str, float | str]:
         return {state: v for state, v in self.start.items() if isinstance(v, Column) or not isinstance(v, str)}

@@ -132,13 +132,12 @@ class Sindy(Model):
         assert isinstance(base, SymbolicField)
         return self._library(base, region, [*self._own_terms(region), *self.candidates(region)], self.forbidden)
 
-    def unrestricted(self, library: Library) -> Library | None:
+    def unrestricted(self, library: Library, tier: int) -> Library | None:
         restricted = self.degree is not None or self.functions is not None or self.forbidden
         if not restricted or len(library) > _COLUMNS_CHECKED or library.base.signature.width > _WIDTH_CHECKED:
             return None
         region = library.region
-        # Terms with inner constants would take as long as the fit itself.
-        usual = replace(self, degree=None, functions=None, time=False).candidates(region, tier=1)
+        usual = replace(self, degree=None, functions=None, time=False).candidates(region, tier)
         return self._library(library.base, region, [*self._own_terms(region), *self.candidates(region), *usual], ())
 
     def _library(

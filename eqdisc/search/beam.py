@@ -38,11 +38,11 @@ def best_subsets(
         least: A size up to which to search in any case.
     """
     count, most = a.shape[1], len(size_cost) - 1
-    rows = np.ascontiguousarray(a.T)
+    rows = a.T
     # Few rows of a large Gram matrix are ever needed.
     known = np.full(count, count <= 200 or len(b) > 8 * count)
     gram = rows @ a if known.all() else np.empty((count, count))
-    diagonal = np.einsum("ij,ij->i", rows, rows) * (1 + 1e-13) + 1
+    diagonal = np.einsum("ij,ij->j", a, a) * (1 + 1e-13) + 1
     marks = np.random.default_rng(0).integers(1, 2**62, size=(count,))
     supports = np.zeros((most + 1, width, most + 1), dtype=np.int64)
     scores, keys = np.full((most + 1, width), np.inf), np.zeros((most + 1, width), dtype=np.int64)

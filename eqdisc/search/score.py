@@ -10,7 +10,7 @@ from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Problem
-from eqdisc.expressions.tree import to_sympy
+from eqdisc.expressions.tree import is_monomial, to_sympy
 from eqdisc.fields.library import Library
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.search.beam import Support
@@ -24,12 +24,14 @@ class Candidate:
 
     Attributes:
         guess: The name of the first guess that it was started from.
+        composed: Whether its terms come from the search for composed laws, which the library's own cannot improve on.
     """
 
     fit: Fit
     library: Library | None = None
     support: Support = ()
     guess: str = "smoothed"
+    composed: bool = False
 
     @property
     def field(self) -> SymbolicField:
@@ -45,6 +47,16 @@ class Candidate:
             self.fit.field.parameters, other.fit.field.parameters, 0.2, 0
         )
         return same and self.score < other.score + 0.5
+
+    def curved(self, least: float) -> Array:
+        """The equations whose nonlinear terms count for at least so many: a monomial 1, and another term 1.5 or 2."""
+        library = self.library
+        assert library
+        terms = [library.terms[j] for j in library.term_of[list(self.support)]]
+        counts = [
+            0 if t.expr[0] in ("num", "var") else 2 if t.constants else 1 if is_monomial(t.expr) else 1.5 for t in terms
+        ]
+        return np.flatnonzero(np.array(counts) @ (library.direction_of[list(self.support)] != 0) >= least)
 
     @cached_property
     def tuned(self) -> dict[str, float]:

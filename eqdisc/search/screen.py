@@ -42,6 +42,7 @@ class Screen:
         hints: Mapping[str, float] | None = None,
     ):
         self.current, self.library, fit = current, library, current.fit
+        self._proposals: dict[tuple[int, int], list[Proposal]] = {}
         self._tuned = {**(hints or {}), **current.tuned}
         allowed = np.flatnonzero(library.tier_of <= tier)
         cheapest = allowed[np.argsort(library.column_cost[allowed], kind="stable")[: int(_MOST_ENTRIES / fit.x.size)]]
@@ -64,6 +65,11 @@ class Screen:
 
     def proposals(self, width: int, least: int = 0) -> list[Proposal]:
         """The `width` best supports of each size, best first, up to a few terms beyond the best one or `least`."""
+        if (width, least) not in self._proposals:
+            self._proposals[width, least] = self._proposed(width, least)
+        return self._proposals[width, least]
+
+    def _proposed(self, width: int, least: int) -> list[Proposal]:
         current, library, columns = self.current, self.library, self._columns
         problem, inner = current.fit.problem, current.field.slots[self._own :]
         most = min(max(2 * len(current.support), 8 * len(problem.scale) + 6, least), len(columns), problem.rows)

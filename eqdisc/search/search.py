@@ -32,9 +32,13 @@ class Search:
         self.library: Library = current.library
         self.best, self.tier = current, tier
         self.tried: dict[Support, Candidate | None] = {current.support: current}
+        self._screen: Screen | None = None
 
     def screen(self) -> Screen:
-        return Screen(self.best, self.library, tier=self.tier)
+        if self._screen is None or self._screen.current is not self.best:
+            self._screen = None  # so that two are never in memory
+            self._screen = Screen(self.best, self.library, tier=self.tier)
+        return self._screen
 
     def fits(self) -> list[Candidate]:
         """Every model that was fitted, best first."""
@@ -49,8 +53,8 @@ class Search:
     def climb(self, rounds: int = 6, leaders: int = _LEADERS) -> Candidate:
         """Go on until a round brings nothing better."""
         for _ in range(rounds):
-            before, screen = self.best, self.screen()
-            self.refit(screen, self._shortlist(screen.proposals(_WIDTH), leaders))
+            before = self.best
+            self.refit(self.screen(), self._shortlist(self.screen().proposals(_WIDTH), leaders))
             if self.best is before:
                 break
         return self.best

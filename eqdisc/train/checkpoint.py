@@ -11,11 +11,11 @@ from lightning_utilities import apply_to_collection
 from eqdisc.data.mesh import Mesh
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Estimate, Problem
+from eqdisc.expressions.tree import Expr
 from eqdisc.fields import kinds
 from eqdisc.fields.field import Field
 from eqdisc.fields.symbolic import Constant, SymbolicField
 from eqdisc.fields.terms import Term
-from eqdisc.expressions.tree import Expr
 from eqdisc.measurement.noise import Noise
 from eqdisc.search.score import Alternative, Candidate
 from eqdisc.train.state import State
@@ -40,7 +40,13 @@ def pack(state: State) -> dict[str, Any]:
     return vars(state) | {
         "candidates": [
             _packed(c.fit.estimate)
-            | {"support": c.support, "guess": c.guess, "free": c.fit.free, "converged": c.fit.converged}
+            | {
+                "support": c.support,
+                "guess": c.guess,
+                "composed": c.composed,
+                "free": c.fit.free,
+                "converged": c.fit.converged,
+            }
             | {"added": [_packed_term(term) for term in c.library.added] if c.library else []}
             for c in state.candidates
         ],
@@ -59,7 +65,9 @@ def unpack(task: Task, saved: dict[str, Any]) -> State:
         fit.converged = entry["converged"]
         if library and entry["added"]:
             library = library.extended([_unpacked_term(*term) for term in entry["added"]])
-        return Candidate(fit, library and library.under(fit.field), tuple(entry["support"]), entry["guess"])
+        return Candidate(
+            fit, library and library.under(fit.field), tuple(entry["support"]), entry["guess"], entry["composed"]
+        )
 
     return replace(
         State(**saved),

@@ -1,8 +1,10 @@
 """The stage that composes rate laws, for equations that the library's terms only approximate."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,10 +14,9 @@ from eqdisc.data.samples import TIME
 from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
-from eqdisc.expressions.tree import ONE
-from eqdisc.fields.library import Library
+from eqdisc.expressions.tree import ONE, Expr
 from eqdisc.fields.signature import Region
-from eqdisc.fields.symbolic import Part, SymbolicField, axis
+from eqdisc.fields.symbolic import Part, axis
 from eqdisc.fields.terms import Term, monomials, variables_of
 from eqdisc.search.compose import factors
 from eqdisc.search.compose.edits import Editor, Pool
@@ -24,15 +25,15 @@ from eqdisc.search.compose.law import Law, Prices, names_in, term_form
 from eqdisc.search.compose.regression import Cells, Regression, Solution
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
-from eqdisc.train.refit import climb, refit, with_effective_size, with_fitted_noise
+from eqdisc.train.refit import climb, refit, with_fitted_noise
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
-_ROUNDS, _TRIED, _MOST_VARIABLES = 3, 3, 10
-_EXPANSIONS = 28
+_ROUNDS, _TRIED, _MOST_VARIABLES = 5, 3, 10
+_EXPANSIONS, _BUDGET = 32, 1400  # for one equation in one round; and in all, times the variables that each costs
+_REACH = 6.0  # behind the front, within which laws are expanded; each further search of an equation adds as much
 _LARGE = 1000  # readings
 _LOOSER = 4.0  # the factor between the slacks that an equation may be given
-LOG = lambda *a: None
 
 
 def compose_laws(task: Task, state: State, *, early: bool) -> State:
@@ -47,7 +48,9 @@ def compose_laws(task: Task, state: State, *, early: bool) -> State:
         return state
     if signature.width + TIME > _MOST_VARIABLES or early != (first.fit.problem.rows > _LARGE):
         return state
-    if not (early or len(_unusual(first)) or residuals.is_structured(first.fit)):
+    if not (early or len(first.curved(thresholds.UNUSUAL_EQUATION)) or residuals.is_structured(first.fit)):
+        return state
+    if first.fit.rss < 10 * first.fit.problem.floor * first.fit.problem.rows:  # as close as the solver can tell
         return state
     if (best := Composer(task, first).run()) is None:
         return state
@@ -59,22 +62,19 @@ def compose_laws(task: Task, state: State, *, early: bool) -> State:
     return State((best,)) if better else state
 
 
-def _unusual(candidate: Candidate) -> Array:
-    """The equations that have so many nonlinear terms that those may be standing in for one that is missing."""
-    assert (library := candidate.library)
-    columns = list(candidate.support)
-    bent = np.array([library.terms[j].expr[0] not in ("num", "var") for j in library.term_of[columns]], dtype=bool)
-    weights = bent * (1 + library.tier_of[columns] / 2)
-    return np.flatnonzero(weights @ (library.direction_of[columns] != 0) >= thresholds.UNUSUAL_EQUATION)
+def _looseness(fit: Fit) -> Array:
+    assert fit.problem.looseness is not None
+    return fit.problem.looseness
 
 
-def _speeds(region: Region) -> set[str]:
-    """The states that are in proportion to the slope of another, and change their sign."""
-    x, slopes = (a / np.linalg.norm(a, axis=0) for a in (region.points[:, : region.signature.dim], region.velocities))
-    alike = np.abs(x.T @ slopes) - np.eye(x.shape[1]) > 0.97
-    # In a harmonic motion, each of the two is the slope of the other.
-    speeds = (alike & ~alike.T).any(axis=1) & (x.min(axis=0) < 0) & (x.max(axis=0) > 0)
-    return set(compress(region.signature.states, speeds))
+def _mechanical_roles(region: Region) -> dict[str, str]:
+    """Each "rate", which changes its sign and is in proportion to the slope of another state, and that "position"."""
+    states = region.signature.states
+    x, slopes = (a / np.linalg.norm(a, axis=0) for a in (region.points[:, : len(states)], region.velocities))
+    alike = np.abs(x.T @ slopes) * (1 - np.eye(len(states))) * ((x.min(axis=0) < 0) & (x.max(axis=0) > 0))[:, None]
+    # In a harmonic motion each of the two is the slope of the other. The closer match leads.
+    pairs = np.argwhere((alike > 0.97) & (alike > alike.T) & (alike == alike.max(axis=0)))
+    return {states[j]: "position" for _, j in pairs} | {states[i]: "rate" for i, _ in pairs}
 
 
 class Composer:
@@ -83,16 +83,20 @@ class Composer:
     def __init__(self, task: Task, first: Candidate):
         assert first.library
         self.task, self.library, self.best = task, first.library, first.counting(1.0)
-        speeds = _speeds(self.library.region)
+        roles = _mechanical_roles(self.library.region)
         self.variables = [
-            replace(v, role="rate") if v.name in speeds else v
+            replace(v, role=roles.get(v.name, v.role))
             for v in variables_of(self.library.region)
             if v.span > 1e-9 * v.size
         ]
         self.prices = Prices(self.library.terms, self.variables)
         self._count = 100 * len(self.library.terms) + 100_000  # the next constant's number
-        self._open = np.flatnonzero(self.library.direction_of.any(axis=0))
+        self._open = np.flatnonzero(self.library.direction_of.any(axis=0)).tolist()
         self._fronts: dict[int, list[Law]] = {}
+        self._expanded: dict[int, set[tuple[Expr, ...]]] = {}
+        self._searches = Counter[int]()
+        self._rivals: dict[int, list[Law]] = {}
+        self._budget = int(_BUDGET / (len(self.variables) + 2) / max(first.fit.x.size / 8000, 1))
 
     def run(self) -> Candidate | None:
         """The fit with composed laws, under its first slack; None if it found none that is better."""
@@ -102,31 +106,39 @@ class Composer:
         self.best = refit(self.task, self.best, replace(problem, slack=thresholds.FIRM, looseness=looseness), steps=4)
         for turn in range(_ROUNDS):
             self.best = self._loosened(self.best, self._open, thorough=True)
-            looseness, gained = self.best.fit.problem.looseness, False
-            assert looseness is not None
-            doubtful = [k for k in self._open if (looseness[k] > (1 if turn or problem.slack <= thresholds.FIRM else _LOOSER) or k in _unusual(self.best))]
-            LOG("round", turn, looseness, doubtful, settled)
-            if doubtful := [k for k in doubtful if k not in settled]:
+            looseness, gained = _looseness(self.best.fit), False
+            doubtful = [
+                k
+                for k in self._open
+                if (
+                    looseness[k] > (1 if turn or problem.slack <= thresholds.FIRM else _LOOSER)
+                    or k in self.best.curved(thresholds.UNUSUAL_EQUATION)
+                )
+            ]
+            if doubtful := [k for k in doubtful if k not in settled and self._budget > 0]:
                 self._prepare()
-            for k in sorted(doubtful, key=lambda k: looseness[k]):
+            for k in takewhile(lambda _: self._budget > 0, sorted(doubtful, key=lambda k: looseness[k])):
                 before = self.best
                 self._improve(k)
                 if self.best.score < before.score - thresholds.CLOSE_RIVAL:
                     gained, settled = True, set()
-                else:
+                elif looseness[k] <= _LOOSER and (self._searches[k] > 1 or not self._is_intricate(k)):
                     settled.add(k)
                 changed |= self.best is not before
-            if not gained:
+            if not doubtful:
                 break
-            self.best = Search(self._in_library(self.best)).climb(rounds=2)
+            if not gained:
+                continue
+            self.best = Search(self._in_library(self.best)).climb(rounds=2 if len(self.best.support) < 16 else 1)
             self.best = refit(self.task, self.best, with_fitted_noise(self.task, self.best.fit))
         if not changed:
             return None
-        best = self._in_library(self.best)
-        slack = min(problem.slack, thresholds.FIRM * np.max(best.fit.problem.looseness))
+        best = self._in_library(self.best, [law for laws in self._rivals.values() for law in laws])
+        slack = min(problem.slack, thresholds.FIRM * _looseness(best.fit).max())
+        best = replace(best, composed=slack <= _LOOSER * thresholds.FIRM or problem.dim > 3)
         return refit(self.task, best, replace(best.fit.problem, slack=slack, looseness=None))
 
-    def _loosened(self, candidate: Candidate, equations: Array, *, thorough: bool = False) -> Candidate:
+    def _loosened(self, candidate: Candidate, equations: Sequence[int], *, thorough: bool = False) -> Candidate:
         """The candidate under the slacks that make it the most probable."""
         fit = candidate.fit
 
@@ -134,8 +146,7 @@ class Composer:
             other = Fit.if_finite(replace(fit.problem, looseness=looseness), fit.field, fit.x, step=fit.step)
             return other.deviance(float(other.root[-1, -1] ** 2)) if other else np.inf
 
-        looseness = fit.problem.looseness
-        assert looseness is not None
+        looseness = _looseness(fit)
         least = deviance(looseness) - thresholds.VERY_CLOSE_RIVAL
         for _ in range(4):
             before = looseness
@@ -156,8 +167,9 @@ class Composer:
         self._points = Cells.of(self.best.fit, self.task.signature.width + TIME)
         pool = partial(Pool, prices=self.prices, points=self._points.points, names=self.task.signature.variables)
         self._factors = pool(list(factors.factors(self.variables)), [v.x for v in self.variables])
+        fixed = [term for term in self._factors.terms if term.expr[0] in ("sin", "cos", "sign")]
         degree = 3 if len(self.variables) < 7 else 2
-        self._plain = pool([*monomials(self.variables, degree), *factors.mechanical(self.variables)], [])
+        self._plain = pool([*monomials(self.variables, degree), *factors.mechanical(self.variables), *fixed], [])
         self._pool = pool
 
     def _law(self, k: int) -> Law:
@@ -172,30 +184,50 @@ class Composer:
         theirs = {name for part in field.parts if not (part.free and part.direction[k]) for name in names_in(part.expr)}
         regression = Regression(
             fit,
-            Cells(cells.points, cells.nearest),
+            cells,
             k,
             field.free_values(cells.points)[:, mine] @ field.weights[mine],
             np.r_[~mine, [c.name in theirs for c in field.slots]].astype(bool),
-            np.hstack([self._plain.values, *(self._factors.values * x[:, None] for x in self._factors.scaled.T[[0, -1]])]),
+            np.hstack(
+                [self._plain.values, *(self._factors.values * x[:, None] for x in self._factors.scaled.T[[0, -1]])]
+            ),
         )
         others = [term for j in self._open if j != k for term in self._terms(self._law(j)) if term.tier]
         editor = Editor(regression, self.variables, self._factors, self._plain, self._pool(others, []))
         price = partial(self.prices.law, elsewhere={term_form(term.expr) for term in others})
         few = len(self.variables) <= 3
         linear = [ONE, *(v.x for v in self.variables if few or v.name == field.signature.states[k])]
-        growth = Growth(editor, price, [now := self._law(k), *self._fronts.get(k, ())], linear)
-        growth.grow(_EXPANSIONS if k in _unusual(self.best) or fit.problem.looseness[k] > _LOOSER else 3)
+        growth = Growth(
+            editor,
+            price,
+            [now := self._law(k), Law.of([v.x for v in self.variables], {}), *self._fronts.get(k, ())],
+            linear,
+        )
+        # What was tried in an earlier round is not tried again, but for the leaders.
+        growth.expanded = self._expanded.get(k, set()) - {solution.terms for solution in growth.ranked()[:3]}
+        loose = _looseness(fit)[k] > _LOOSER
+        most = min(_EXPANSIONS if loose or k in self.best.curved(thresholds.UNUSUAL_EQUATION) else 4, self._budget)
+        self._budget -= growth.grow(most, _REACH * (1 + self._searches[k]))
+        self._searches[k] += 1
         leaders = dict.fromkeys([*growth.ranked()[: _TRIED - 1], *(growth.ranked(n)[0] for n in (70, 30))])
-        self._fronts[k] = [s.law for s in (*leaders, growth.ranked(12)[0])]
-        before = self.best
-        LOG("truth", regression, k)
-        LOG("eq", k, len(growth._expanded), growth.fitted.get(now.terms, [None])[0])
-        for solution in (s for s in leaders if s.law.terms != now.terms):
+        self._fronts[k] = [s.law for s in (*leaders, *(s for behind, s in growth.front() if behind < 3))]
+        self._expanded[k], before = growth.expanded, self.best
+        bar = growth.score(growth.fitted[now.terms][0]) + 3 if now.terms in growth.fitted else np.inf
+        close = growth.score(growth.ranked()[0]) + thresholds.SEARCH_MARGIN
+        self._rivals[k] = [s.law for s in growth.ranked()[:5] if growth.score(s) < close]
+        for solution in (s for s in leaders if s.terms != now.terms and growth.score(s) < bar):
             if other := self._with_law(before, k, solution):
-                LOG("  try", solution, other.score - before.score, other.fit.problem.looseness)
                 self.best = min(self.best, other, key=lambda candidate: candidate.score)
         if self.best.fit.step.points.shape[:2] != cells.nearest.shape:
             self._prepare()
+
+    def _numbered(self, law: Law) -> Law:
+        """With names for its constants that no other term has."""
+        self._count += len(law.constants)
+        return law.renumbered(self._count - len(law.constants))
+
+    def _is_intricate(self, k: int) -> bool:
+        return self.prices.law(self._law(k), set()) > thresholds.INTRICATE_LAW
 
     def _terms(self, law: Law) -> list[Term]:
         terms = []
@@ -207,8 +239,7 @@ class Composer:
 
     def _with_law(self, old: Candidate, k: int, solution: Solution) -> Candidate | None:
         """The candidate with this law in equation k, fitted to the data."""
-        law, field = solution.law.renumbered(self._count), old.field
-        self._count += len(law.constants)
+        law, field = self._numbered(solution.law), old.field
         kept = [(part, w) for part, w in zip(field.free, field.weights, strict=True) if not part.direction[k]]
         assert old.library
         held = {term.expr: term for term in old.library.terms}
@@ -224,10 +255,10 @@ class Composer:
         support = tuple(support[j] for j in order)
         start = library.field(support, weights[order], old.tuned, field.values[: len(library.base.slots)])
         fit = minimise(old.fit.problem, start, old.fit.x, steps=10)
-        return fit and self._loosened(Candidate(fit, library, support, old.guess), np.array([k]))
+        return self._loosened(Candidate(fit, library, support, old.guess), [k]) if fit else None
 
-    def _in_library(self, candidate: Candidate) -> Candidate:
-        """The candidate as a choice among the whole library and the composed terms that it uses."""
+    def _in_library(self, candidate: Candidate, rivals: Sequence[Law] = ()) -> Candidate:
+        """The candidate as a choice among the whole library and the composed terms that it and its `rivals` use."""
         assert candidate.library
         known, field = {term.expr for term in self.library.terms}, candidate.field
         used = (candidate.library.terms[j] for j in dict.fromkeys(candidate.library.term_of[list(candidate.support)]))
@@ -236,6 +267,10 @@ class Composer:
             for term in used
             if term.expr not in known
         ]
+        forms = {term_form(term.expr) for term in (*self.library.terms, *tuned) if term in tuned or not term.constants}
+        for law in rivals:
+            tuned += [term for term in self._terms(self._numbered(law)) if term_form(term.expr) not in forms]
+            forms.update(map(term_form, law.terms))
         library = self.library.extended(tuned) if tuned else self.library
         support = library.support_of(field)
         order = np.argsort(support)

@@ -45,7 +45,7 @@ def update_noise(task: Task, state: State) -> State:
 def try_move(task: Task, state: State, *, move: Callable[[Search], Candidate]) -> State:
     """Try a move that reaches models which the usual screen cannot see."""
     best = state.best
-    if not best.library or len(best.support) < 2:
+    if not best.library or best.composed or len(best.support) < 2:
         return state
     other = move(Search(with_effective_size(best)))
     return State((best if other.support == best.support else climb(other),))
@@ -70,7 +70,11 @@ def restart(task: Task, state: State) -> State:
         return state
     if task.model.is_open and task.samples.u.size and not (coarse or rough):  # other structures are the likelier cure
         return state
-    if close or not (coarse or rough or (residuals.is_structured(best.fit) and best.fit.problem.floor < 1e-3)):
+    if (
+        close
+        or best.composed
+        or not (coarse or rough or (residuals.is_structured(best.fit) and best.fit.problem.floor < 1e-3))
+    ):
         return state
     try:
         other = from_the_start(task, "interpolated")

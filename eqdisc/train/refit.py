@@ -77,6 +77,8 @@ def climb(candidate: Candidate, tier: int = 2) -> Candidate:
     if not candidate.library:
         return candidate
     candidate = with_effective_size(candidate)
+    if candidate.composed:
+        return candidate
     if candidate.fit.problem.exact:
         return Search(candidate, tier=tier).climb()
     candidate = Search(candidate, tier=tier).climb(rounds=2)

@@ -1,5 +1,6 @@
 """The default recipe: the one list of stages, from which each model takes those that apply to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,7 +70,7 @@ def scored_stages(power: float | None, *, structure: bool = False) -> list[Stage
     Args:
         structure: Whether other structures may challenge the first fit.
     """
-    shoot = (
+    shoot: tuple[Callable[[Task, State], State], ...] = (
         partial(compose_laws, early=True),
         *continuation.CONTINUATION,
         partial(compose_laws, early=False),

@@ -47,6 +47,9 @@ def _of_one(v: Variable) -> Iterator[Term]:
 
 def _of_two(u: Variable, v: Variable) -> Iterator[Term]:
     x, y, even = u.x, v.x, u.size / v.size
+    if "rate" in (u.role, v.role):
+        yield from [Term(("sqrt", add(power(x, TWO), power(y, TWO))), 0)] * (u.role == v.role)  # a speed, for drag
+        return
     if u.is_amount and v.is_amount:
         for w in even * np.array([0.1, 0.3, 1, 3, 10]):
             yield Term(div(ONE, add(x, mul(W, y))), 0, (ratio(w),))
@@ -71,9 +74,8 @@ def _may_turn(v: Variable) -> bool:
 
 
 def _angles(variables: Sequence[Variable]) -> list[Expr]:
-    """The likeliest angles, and the differences between them."""
-    angles = sorted((v for v in variables if _may_turn(v) and v.angle_cost < 8), key=lambda v: v.angle_cost)[:4]
-    angles.sort(key=lambda v: v.name)
+    """The positions that have a speed and may be angles, and the differences between them."""
+    angles = [v for v in variables if v.role == "position" and _may_turn(v)][:4]
     return [*(v.x for v in angles), *(add(u.x, neg(v.x)) for u, v in combinations(angles, 2))]
 
 
@@ -82,17 +84,14 @@ def factors(variables: Sequence[Variable]) -> Iterator[Term]:
     for v in variables:
         yield from (Term(v.x, 0), Term(power(v.x, TWO), 0))
         if len(np.unique(v.values)) >= 5:
-            own = replace(v, others=[other for other in variables if other is not v])
             unlikely = ("polar", "wave", "difference", *(() if _may_turn(v) else ("sin", "cos")))
-            own = replace(own, others=list(filter(_may_turn, own.others)))
+            own = replace(v, others=[other for other in variables if other is not v and other.role == "position"])
             if v.role == "rate":
                 unlikely = tuple(set(FAMILIES) - {"abs", "sign", "sigmoid"})
             yield from (term for name, family in FAMILIES.items() if name not in unlikely for term in family(own))
             yield from _of_one(v)
             yield from [Term(power(v.x, num(-3)), 0)] if v.is_positive else ()
     for u, v in combinations(variables, 2):
-        if (u.role == "rate") != (v.role == "rate"):
-            continue
         yield from _of_two(u, v)
     for angle, kind in product(_angles(variables), ("sin", "cos")):
         yield Term((kind, angle), 0)
@@ -103,7 +102,7 @@ def factors(variables: Sequence[Variable]) -> Iterator[Term]:
 
 def mechanical(variables: Sequence[Variable]) -> Iterator[Term]:
     """The terms of Lagrange's equations: a sine, perhaps with a cosine, and perhaps with the square of a speed."""
-    angles, speeds = _angles(variables), [v.x for v in variables if not v.is_amount]
+    angles, speeds = _angles(variables), [v.x for v in variables if v.role == "rate"]
     squares = [ONE, *(power(speed, TWO) for speed in speeds)]
     for angle, cosine, square in product(angles, [ONE, *(("cos", angle) for angle in angles)], squares):
         yield Term(mul(square, ("sin", angle), cosine), 0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from eqdisc import thresholds
 from eqdisc.expressions.tree import Expr, div, factorise, mul, num, power, substitute, var, variables, walk
@@ -69,7 +69,9 @@ class Law(NamedTuple):
     @classmethod
     def of(cls, terms: Iterable[Expr], constants: Constants, first: int = 0) -> Law:
         """Simplified, and in a fixed order."""
-        return cls(tuple(sorted({written(factors_of(t)): None for t in terms}, key=form_of)), constants).renumbered(first)
+        return cls(tuple(sorted({written(factors_of(t)): None for t in terms}, key=form_of)), constants).renumbered(
+            first
+        )
 
     @property
     def is_flat(self) -> bool:
@@ -122,6 +124,7 @@ class Prices:
             + thresholds.FUNCTION_COST * (base[0] == "pow")
             + thresholds.FACTOR_COST * max(sum(node[0] == "add" for node in nodes) - 1, 0)
             + sum(name.startswith("w§") for name in names_in(base))
+            + thresholds.UNUSUAL_COST * (base[0] == "exp" and all(v.is_amount for v in own))
             + angles
             + degree
         )
@@ -135,4 +138,8 @@ class Prices:
             total += max(self.term(term) - thresholds.REUSE_SHARE * again, 0) * (1 - thresholds.REUSE_SHARE * shared)
             fitted.update(() if shared else filter(is_constant, names_in(term)))
             seen.update(base for base, _ in factors)
-        return total + thresholds.COLUMN_COST * len(law.terms) + thresholds.LAW_CONSTANT_COST * (len(law.terms) + len(fitted))
+        return (
+            total
+            + thresholds.COLUMN_COST * len(law.terms)
+            + thresholds.LAW_CONSTANT_COST * (len(law.terms) + len(fitted))
+        )

@@ -74,14 +74,18 @@ class Regression:
         self.matrix, left = span.T @ matrix, span.T @ left
         self.target, self.rest = left + self.matrix @ rate, max(float(b @ b - left @ left), 0.0)
         self.floor = fit.problem.floor * fit.problem.rows / deviation**2
-        self.largest = _PLAUSIBLE * np.sqrt(np.mean(rate**2) + np.mean(fit.field.rates(self.points)[:, k] ** 2)) + 1e-300
+        self.largest = (
+            _PLAUSIBLE * np.sqrt(np.mean(rate**2) + np.mean(fit.field.rates(self.points)[:, k] ** 2)) + 1e-300
+        )
 
     def deviance(self, rss: Array | float) -> Array:
         return self.problem.rows / self.problem.redundancy * np.log(self.rest + self.floor + rss)
 
     def started(self, law: Law) -> Solution:
         program = Program(law.terms, self.names, {name: (j, False) for j, name in enumerate(law.constants)})
-        limits = np.array([(c.low, c.high, c.stride, c.relative, x) for c, x in law.constants.values()]).reshape(-1, 5).T
+        limits = (
+            np.array([(c.low, c.high, c.stride, c.relative, x) for c, x in law.constants.values()]).reshape(-1, 5).T
+        )
         return Solution(self, law, program, limits[:4], limits[4])
 
 
@@ -95,7 +99,13 @@ class Solution:
     """
 
     def __init__(self, regression: Regression, law: Law, program: Program, limits: Array, constants: Array):
-        self._regression, self._law, self._program, self._limits, self.constants = regression, law, program, limits, constants
+        self._regression, self._law, self._program, self._limits, self.constants = (
+            regression,
+            law,
+            program,
+            limits,
+            constants,
+        )
         self.values, _, _, tangents = program.run(
             regression.points, constants, np.eye(len(law.terms)), values=True, tangents=len(constants)
         )
@@ -152,7 +162,9 @@ class Solution:
         a = np.hstack([self.a, self.tangents])
         norms, count = np.linalg.norm(a, axis=0) + 1e-300, len(self.terms)
         # A constant may move by about a stride to make up for a term.
-        inverse = np.linalg.inv((a / norms).T @ (a / norms) + np.diag(np.r_[np.full(count, 1e-12), 1 / norms[count:] ** 2 + 1e-12]))
+        inverse = np.linalg.inv(
+            (a / norms).T @ (a / norms) + np.diag(np.r_[np.full(count, 1e-12), 1 / norms[count:] ** 2 + 1e-12])
+        )
         weights, rss, spare = self.weights * norms[:count], self.rss, list[int]()
         inverse = inverse[:count, :count]
         while len(spare) < count - 1:

@@ -53,6 +53,8 @@ def _better(root: Task, state: State, rival: State) -> tuple[State, Standing]:
         lead = _lead_of_noise(rival, new, state, old)
     else:
         lead = new.lead_over(old) if new.share < thresholds.USELESS else -np.inf
+        if old.exact and state.structure is None and len(state.best.field.parameters):
+            lead -= thresholds.VERY_CLOSE_RIVAL * (rival.best.fit.problem.dim > state.best.fit.problem.dim)
     (winner, standing), (loser, other) = ((rival, new), (state, old))[:: 1 if lead > 0 else -1]
     memo = {"queue": state.memo["queue"], "standing": list(standing)}
     # A larger structure always comes close, and is no rival for that. The first fit is one if it forecasts as well.
@@ -92,12 +94,15 @@ def _searched(root: Task, structure: dict[str, Any], stages: Sequence[Stage]) ->
 
 def _is_worth_trying(structure: Mapping[str, Any], state: State, standing: Standing) -> bool:
     """Once a structure explains the data, or nearly, only the cheap ones are still tried."""
+    if state.best.composed and state.best.fit.problem.dim > 2 and "cuts" not in structure:
+        return False
     if structure.get("process_noise"):
         rough = not standing.exact and standing.share > 2 * thresholds.USUAL_FLAWS
         return rough or state.best.fit.problem.diffusion is not None
     if "equations" in structure or "cuts" in structure or not len(state.best.field.parameters):
         return True
-    return not standing.exact and (state.best.library is not None or standing.share > thresholds.USUAL_FLAWS)
+    plain = state.best.library is not None and not state.best.composed
+    return not standing.exact and (plain or standing.share > thresholds.USUAL_FLAWS)
 
 
 def _is_wanting(best: Candidate) -> bool:
