@@ -45,9 +45,13 @@ def rivals(evidence: Evidence) -> list[Finding]:
             continue
         gaps = np.nan_to_num(option.source.rates(z) - rates, posinf=0, neginf=0)
         effect = np.nanmax(np.sum(gaps**2, axis=0) / np.nansum(rates**2, axis=0), initial=0)
-        if option.score > thresholds.VERY_CLOSE_RIVAL and np.sqrt(effect) < (
-            thresholds.MATERIAL_DIFFERENCE if theirs > ours else _SAME
-        ):
+        more = len(option.source.parameters) - len(chosen.parameters)
+        least = (
+            thresholds.MATERIAL_DIFFERENCE
+            if more > 0 and len(theirs) >= len(ours) and (theirs > ours or chosen.slots)
+            else _SAME
+        )
+        if np.sqrt(effect) < (least if option.score > thresholds.VERY_CLOSE_RIVAL else _SAME / 10 * (not more)):
             continue
         start = z[np.abs(gaps / evidence.fit.problem.scale).max(axis=1).argmax(), : gaps.shape[1]]
         low, high = evidence.x.min(axis=0), evidence.x.max(axis=0)

@@ -63,7 +63,7 @@ class Model(ABC):
         return None
 
     def unrestricted(self, library: Library, tier: int) -> Library | None:
-        """The `library`'s terms, in their order, and then the usual ones up to a `tier` that the user's options left out."""
+        """The `library`'s terms, in their order, and then the usual ones up to a `tier` that the options left out."""
         return None
 
     def fixed_parts(self, signature: Signature) -> list[list[Part]]:

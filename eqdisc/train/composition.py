@@ -200,7 +200,12 @@ class Composer:
         growth = Growth(
             editor,
             price,
-            [now := self._law(k), Law.of([v.x for v in self.variables], {}), *self._fronts.get(k, ())],
+            [
+                now := self._law(k),
+                Law.of([v.x for v in self.variables], {}),
+                *self._fronts.get(k, ()),
+                *factors.lagrangians(self.variables),
+            ],
             linear,
         )
         # What was tried in an earlier round is not tried again, but for the leaders.

@@ -176,10 +176,9 @@ class Editor:
                     start = float(np.sign(w) * np.clip(abs(w), 0.02 * natural, 2 * natural))
                     found.append((w * (column @ solution.residual), socket, atom, start))
         for _, socket, atom, start in sorted(found, key=lambda entry: -entry[0])[:_EACH]:
-            longer = {socket: add(socket, mul(factors.W, atom))}
-            yield Law.of(
-                [rewritten(term, longer) for term in law.terms], {**law.constants, factors.W[1]: factors.ratio(start)}
-            )
+            weight = K if atom == ONE else factors.W
+            longer = {socket: add(socket, mul(weight, atom))}
+            yield Law.of([rewritten(term, longer) for term in law.terms], {**law.constants, weight[1]: scale(start)})
 
 
 def _basis(*columns: Array) -> Array:

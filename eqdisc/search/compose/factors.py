@@ -9,6 +9,7 @@ import numpy as np
 from eqdisc.expressions.tree import ONE, Expr, add, div, mul, neg, num, power, step, var
 from eqdisc.fields.symbolic import Constant
 from eqdisc.fields.terms import FAMILIES, PHASE, TWO, K, Term, Variable, scale
+from eqdisc.search.compose.law import Law
 
 W = var("w§")
 
@@ -106,3 +107,13 @@ def mechanical(variables: Sequence[Variable]) -> Iterator[Term]:
     squares = [ONE, *(power(speed, TWO) for speed in speeds)]
     for angle, cosine, square in product(angles, [ONE, *(("cos", angle) for angle in angles)], squares):
         yield Term(mul(square, ("sin", angle), cosine), 0)
+
+
+def lagrangians(variables: Sequence[Variable]) -> Iterator[Law]:
+    """The acceleration of one of two linked bodies whose inertia depends on an angle, with every term that it may have."""
+    positions = [angle for angle in _angles(variables) if angle[0] == "var"]
+    speeds = [v.x for v in variables if v.role == "rate"]
+    for angle in _angles(variables) if len(speeds) <= 3 else ():
+        forces = [*(("sin", x) for x in positions), *(mul(power(w, TWO), ("sin", angle)) for w in speeds)]
+        terms = [*forces, *(mul(force, ("cos", angle)) for force in forces), *speeds]
+        yield Law.of([div(term, add(K, power(("sin", angle), TWO))) for term in terms], {K[1]: scale(1.0)})

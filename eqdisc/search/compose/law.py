@@ -6,7 +6,20 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from eqdisc import thresholds
-from eqdisc.expressions.tree import Expr, div, factorise, mul, num, power, substitute, var, variables, walk
+from eqdisc.expressions.tree import (
+    Expr,
+    add,
+    div,
+    factorise,
+    mul,
+    num,
+    power,
+    substitute,
+    summands,
+    var,
+    variables,
+    walk,
+)
 from eqdisc.fields.symbolic import Constant
 from eqdisc.fields.terms import Term, Variable
 
@@ -32,10 +45,20 @@ def form_of(expr: Expr) -> str:
     return repr(substitute(expr, {name: var("") for name in names_in(expr) if is_constant(name)}))
 
 
+def _in_order(base: Expr) -> Expr:
+    """A sum with its constant first, then its summands of weight 1, and then the others."""
+
+    def place(summand: Expr) -> tuple[bool, bool, str]:
+        constant = list(map(is_constant, names_in(summand)))
+        return not all(constant), any(constant), form_of(summand)
+
+    return add(*sorted(summands(base), key=place)) if len(summands(base)) > 2 else base
+
+
 @lru_cache(maxsize=50_000)
 def factors_of(expr: Expr) -> Product:
     """The factors that hold a variable, with the bare variables first."""
-    kept = [(base, n) for base, n in factorise(expr)[1] if n and not all(map(is_constant, names_in(base)))]
+    kept = [(_in_order(base), n) for base, n in factorise(expr)[1] if n and not all(map(is_constant, names_in(base)))]
     return tuple(sorted(kept, key=lambda f: (f[0][0] != "var", form_of(f[0]), f[1], repr(f[0]))))
 
 
