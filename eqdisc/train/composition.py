@@ -104,6 +104,8 @@ class Composer:
         problem = self.best.fit.problem
         looseness = np.full(problem.dim, 1.0 if problem.slack <= thresholds.FIRM else _LOOSER**2)
         self.best = refit(self.task, self.best, replace(problem, slack=thresholds.FIRM, looseness=looseness), steps=4)
+        if self.best.fit.problem.looseness is None:  # the first fit is too wild to linearise at
+            return None
         for turn in range(_ROUNDS):
             self.best = self._loosened(self.best, self._open, thorough=True)
             looseness, gained = _looseness(self.best.fit), False
