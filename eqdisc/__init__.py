@@ -8,6 +8,7 @@ lazy from eqdisc.distance.exact import hausdorff
 lazy from eqdisc.distance.soft import soft_hausdorff
 lazy from eqdisc.distillation import distil
 lazy from eqdisc.errors import FitError, InputError
+lazy from eqdisc.exchange.petab import read_petab
 lazy from eqdisc.fitting import fit
 lazy from eqdisc.models.formula import Formula
 lazy from eqdisc.models.linear import Linear
@@ -41,6 +42,7 @@ __all__ = [
     "hausdorff",
     "load",
     "read",
+    "read_petab",
     "soft_hausdorff",
     "theory",
 ]

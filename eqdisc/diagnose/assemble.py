@@ -5,6 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats import poisson
+
+from eqdisc import thresholds
 
 from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
@@ -41,6 +44,8 @@ def assemble(
     others = [replace(other, source=with_plain_names(other.source)) for other in state.alternatives]
     options = sorted([Alternative(source, 0.0, 1.0), *others], key=lambda option: option.score) if library else []
     (covariance, freedom), deviations = _covariance(fit), {}
+    if "covariance" in state.memo:
+        covariance, freedom = state.memo["covariance"], 1e6
     if problem.is_random:
         covariance, freedom, process_noise, spread = uncertainty(fit)
         deviations = {"process_noise": process_noise, "spread": spread}
@@ -79,6 +84,7 @@ def assemble(
         settings=plain({**settings, **found}),
         intervals=state.memo.get("intervals"),
         deviations=deviations,
+        log_likelihood=state.memo.get("log_likelihood") or _log_likelihood(fit),
         effect_errors=fit.effect_errors() if source.varying else None,
     )
     twins = () if library else tuple(other.source for other in others)
@@ -97,6 +103,19 @@ def assemble(
     return replace(
         result, source=source.on("cpu"), verdict=verdict, findings=findings, certificate=certified(result, region)
     )
+
+
+def _log_likelihood(fit: Fit) -> float | None:
+    """Of the readings around the fitted curves, where those are a solution and the noise is all that is random."""
+    problem, samples, noise = fit.problem, fit.problem.samples, fit.problem.noise
+    if problem.is_random or problem.slack > thresholds.FIRM / 10 or noise.memory.any() or samples.is_censored:
+        return None
+    kept, z = samples.seen & (noise.excess == 0), noise.standardised(samples.y, fit.predicted)[0]
+    factor = 1.0 if problem.least_scale else np.mean(z[kept] ** 2) + problem.floor
+    terms = z**2 / factor + np.log(2 * np.pi * factor) + np.where(noise.family, noise.log_scale(samples.y), np.log(noise.variance))
+    if (counts := kept & (noise.family == Family.POISSON)).any():
+        terms[counts] = -2 * poisson.logpmf(samples.y[counts], fit.predicted[counts].clip(1e-300))
+    return float(-terms[kept].sum() / 2)
 
 
 def _covariance(fit: Fit) -> tuple[Array, float]:

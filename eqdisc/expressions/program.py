@@ -21,7 +21,8 @@ Instruction = tuple[int, int | str, int, float]  # kind, first operand or name, 
 
 
 @lru_cache(maxsize=20_000)
-def _instructions(expr: Expr) -> tuple[Instruction, ...]:
+def _instructions(*exprs: Expr) -> tuple[tuple[Instruction, ...], list[int]]:
+    """One list of instructions that computes each common part once, and the register of each expression."""
     code: list[Instruction] = []
     registers: dict[Expr, int] = {}
 
@@ -40,8 +41,8 @@ def _instructions(expr: Expr) -> tuple[Instruction, ...]:
             registers[node] = len(code) - 1
         return registers[node]
 
-    emit(expr)
-    return tuple(code)
+    outputs = list(map(emit, exprs))
+    return tuple(code), outputs
 
 
 def _by_multiplication(base: Expr, exponent: int) -> Expr:
@@ -58,12 +59,16 @@ class Program:
     Args:
         constants: For each name, its place in the array of constants and whether each run has its own value.
             The values of one constant for successive runs are adjacent.
+        joint: Whether the expressions share one list of instructions, for `forward`. `outputs` are their registers.
     """
 
-    def __init__(self, exprs: Sequence[Expr], variables: Sequence[str], constants: Mapping[str, tuple[int, bool]]):
+    def __init__(
+        self, exprs: Sequence[Expr], variables: Sequence[str], constants: Mapping[str, tuple[int, bool]], *, joint: bool = False
+    ):
         leaves = {name: (VAR, place, 0, 0.0) for place, name in enumerate(variables)}
         leaves |= {name: (CONSTANT, place, by_run, 0.0) for name, (place, by_run) in constants.items()}
-        parts = [_instructions(expr) for expr in exprs]
+        parts = [_instructions(*exprs)[0]] if joint else [_instructions(expr)[0] for expr in exprs]
+        self.outputs = np.array(_instructions(*exprs)[1] if joint else [], dtype=np.int64)
         table = np.array([leaves[str(i[1])] if i[0] == VAR else i for part in parts for i in part]).reshape(-1, 4)
         self._code, self._numbers = table[:, :3].astype(np.int64), table[:, 3].copy()
         self._ends = np.cumsum([0, *map(len, parts)])
@@ -109,7 +114,8 @@ class Program:
 
 
 @kernel
-def _forward(code: Array, numbers: Array, first: int, last: int, z: Array, constants: Array, r: Array, m: int) -> None:
+def forward(code: Array, numbers: Array, first: int, last: int, z: Array, constants: Array, r: Array, m: int) -> None:
+    """Fill the registers `r` for the first `m` of the points `z` (width, points)."""
     for i in range(last - first):
         kind, a, b = code[first + i, 0], code[first + i, 1], code[first + i, 2]
         if kind == MUL:
@@ -257,7 +263,7 @@ def _run(
         f, df = np.zeros((dim, m)), np.zeros((dim * by, m))
         for term in range(len(ends) - 1):
             first, last = ends[term], ends[term + 1]
-            _forward(code, numbers, first, last, z, constants, r, m)
+            forward(code, numbers, first, last, z, constants, r, m)
             if len(values):
                 for s in range(m):
                     values[start + s, term] = r[last - first - 1, s]

@@ -132,6 +132,19 @@ def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
     return (expr[0], *(substitute(child, replacements) for child in expr[1:]))
 
 
+def folded(expr: Expr) -> Expr:
+    """`expr` with the parts that hold no name worked out, and without factors of 1 and summands of 0."""
+    if expr[0] in ("num", "var"):
+        return expr
+    children = [folded(child) for child in expr[1:]]
+    if all(child[0] == "num" for child in children):
+        with np.errstate(all="ignore"):
+            value = evaluate((expr[0], *children), {})
+        return num(value) if np.isfinite(value) else (expr[0], *children)
+    makers: dict[str, Callable[..., Expr]] = {"add": add, "mul": mul, "div": div, "pow": power}
+    return makers[expr[0]](*children) if expr[0] in makers else (expr[0], *children)
+
+
 def evaluate(expr: Expr, values: Mapping[str, Any], xp: Any = np) -> Any:
     """The value of `expr`, with functions taken from `xp` (NumPy or torch). A constant comes back as a scalar."""
     kind = expr[0]

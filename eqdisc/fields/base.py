@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Model(ABC):
 
     size: int | None = None  # the number of terms to choose, if that is not left to the evidence
     process_noise: bool | Sequence[str] | None = False  # whether there is noise in the dynamics, or in which states
+
+    states_its_noise: ClassVar[bool] = False  # if so, every value counts as it is given
 
     @property
     def is_open(self) -> bool:

@@ -61,6 +61,8 @@ class FittedModel:
         deviations: Under "spread" and "process_noise", each one's value and the ends of its 95% interval, by name.
         effect_errors: The standard error of the logarithm of each run's own constants, (runs, constants that vary).
         held_out: For a model that is not exact, each column's rms error in forecasts of data that it was not fitted to.
+        log_likelihood: Of the readings that were used. None with censoring, with randomness besides white noise, and
+            where the fitted curves are no whole solutions.
     """
 
     source: Field
@@ -85,6 +87,7 @@ class FittedModel:
     deviations: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     effect_errors: Array | None = None
     held_out: Mapping[str, float] = field(default_factory=dict)
+    log_likelihood: float | None = None
 
     @property
     def spread(self) -> dict[str, float]:

@@ -27,12 +27,13 @@ from eqdisc.search.score import Alternative
 from eqdisc.solve.collocation import Collocation
 from eqdisc.solve.experiment import Experiment
 from eqdisc.solve.maps import Map
+from eqdisc.solve.reactions import Reactions
 from eqdisc.theory.budget import Budget
 
 FORMAT = 2  # the newest. A result is written in the oldest format that holds it.
 
 # The closed tables of what a saved result may name, each with the kind that goes without saying.
-TRANSITIONS: dict[str, Any] = {kind.kind: kind for kind in (Collocation, Experiment, Map)}
+TRANSITIONS: dict[str, Any] = {kind.kind: kind for kind in (Collocation, Experiment, Map, Reactions)}
 OBSERVATIONS: dict[str, Any] = {kind.kind: kind for kind in (Observation, Measured)}
 _PARTS = {"transition": (TRANSITIONS, Collocation.kind), "observation": (OBSERVATIONS, Observation.kind)}
 
@@ -98,6 +99,7 @@ def files(result: FittedModel) -> dict[str, bytes]:
             "data": {name: getattr(data, name) for name in ("names", "input_names", *_ABOUT_DATA)} | stated,
             "deviations": result.deviations,
             "held_out": result.held_out,
+            "log_likelihood": result.log_likelihood,
             "field": kinds.describe(source),
             "options": [
                 {"field": o.source.describe(), "parameters": o.source.parameters, "score": o.score, "misfit": o.misfit}
@@ -151,6 +153,7 @@ def _restored(summary: Mapping[str, Any], arrays: Mapping[str, Any], module: Any
     return dict(
         **{name: arrays.get(name) for name in _OPTIONAL},
         held_out=summary.get("held_out", {}),
+        log_likelihood=None if (found := summary.get("log_likelihood")) is None else float(found),
         deviations={
             kind: {name: [float(number) for number in entry] for name, entry in entries.items()}
             for kind, entries in summary.get("deviations", {}).items()

@@ -7,7 +7,8 @@ from functools import partial
 from eqdisc import options
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
-from eqdisc.train import continuation, formulas, selection, variants
+from eqdisc.models.reactions import ReactionModel
+from eqdisc.train import continuation, formulas, multistart, selection, variants
 from eqdisc.train.composition import compose_laws
 from eqdisc.train.network import newton, shallow, twin
 from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak_form
@@ -33,6 +34,8 @@ class Shooting(Recipe):
             options.check_number("p", self.p, 2)
 
     def stages(self, task: Task) -> list[Stage]:
+        if isinstance(task.model, ReactionModel):
+            return multistart.stages()
         if (model := network_of(task)) is None:
             return scored_stages(self.p, structure=task.model.is_open)
         return [

@@ -84,7 +84,7 @@ class Task:
         self.model, self.seed, self.weighted, self.stated = model, seed, weighted, stated
         self.given = data = model.prepared(data)
         self.signature = model.signature(data)
-        self.data = data = without_input_codes(data, self.signature.inputs)
+        self.data = data = data if model.states_its_noise else without_input_codes(data, self.signature.inputs)
         self.samples = samples or Samples.of(data, self.signature.states, self.signature.inputs, self.signature.outputs)
         if (self.samples.h > 0).sum() < 3:
             raise InputError(
@@ -161,6 +161,8 @@ class Task:
 
     def _readings(self) -> tuple[Samples, Samples]:
         """The samples that count as readings, and those that guide the first guess, which hold the known starts too."""
+        if self.model.states_its_noise:
+            return self.samples, self.samples
         s, dim = self.samples.screened(censoring=self.weighted), self.signature.dim
         s = s.cut_at_gaps() if self.transition.is_flow and not self.signature.outputs else s
         if not self.weighted:

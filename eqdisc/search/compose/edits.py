@@ -8,7 +8,7 @@ import numpy as np
 from eqdisc import thresholds
 from eqdisc.data.inputs import Array
 from eqdisc.expressions.program import Program
-from eqdisc.expressions.tree import ONE, Expr, add, div, mul, num, power, rewritten, substitute, summands, var, walk
+from eqdisc.expressions.tree import ONE, Expr, add, div, folded, mul, num, power, rewritten, substitute, summands, var, walk
 from eqdisc.fields.symbolic import Constant
 from eqdisc.fields.terms import TWO, K, N, Term, Variable, scale
 from eqdisc.search.compose import factors
@@ -236,15 +236,7 @@ def _simpler(law: Law) -> Iterator[Law]:
     for name, (_, value) in constants.items():
         whole = max(round(2 * value) / 2 if value < 2 else round(value), 0.5) if name[0] == "n" else np.sign(value)
         if name[0] in "nw" and abs(value / whole - 1) < 0.25:
-            yield Law.of([_simplified(substitute(term, {name: num(whole)})) for term in terms], constants)
-
-
-def _simplified(expr: Expr) -> Expr:
-    """Without factors and exponents of 1."""
-    if expr[0] in ("num", "var"):
-        return expr
-    children = [_simplified(child) for child in expr[1:]]
-    return mul(*children) if expr[0] == "mul" else power(*children) if expr[0] == "pow" else (expr[0], *children)
+            yield Law.of([folded(substitute(term, {name: num(whole)})) for term in terms], constants)
 
 
 def _freed(law: Law) -> Iterator[Law]:

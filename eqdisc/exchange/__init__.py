@@ -1,0 +1,1 @@
+"""Other tools' formats: PEtab problems in, and SBML models out."""
