@@ -14,6 +14,7 @@ from eqdisc.data.tables.writing import write_csv
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.diagnose import certification
 from eqdisc.errors import InputError
+from eqdisc.exchange.sbml_export import sbml
 from eqdisc.expressions.tree import nodes_of
 from eqdisc.fitted import export, storage
 from eqdisc.fitted.constants import rows, subject_rows, table
@@ -110,6 +111,10 @@ class Result(FittedModel):
     def to_python(self, *, run: str | None = None) -> str:
         """The source of a module that needs only NumPy, whose `f(t, x, *inputs)` suits `solve_ivp`."""
         return export.python(self, run)
+
+    def to_sbml(self, *, run: str | None = None) -> str:
+        """The equations as an SBML model, with the start and the first inputs of a `run`, or of the first."""
+        return sbml(self, run)
 
     def constants_to_csv(self, target: str | Path | TextIO) -> None:
         """Write `constants` to a path or an open file, with no name that a spreadsheet would run as a formula."""

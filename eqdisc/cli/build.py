@@ -22,6 +22,7 @@ from eqdisc.errors import InputError
 from eqdisc.fields.base import Model
 from eqdisc.models.module import Network
 from eqdisc.solve.systems import NOISE_KINDS, observe
+lazy from eqdisc.exchange.petab import read_petab
 lazy from eqdisc.train.state import Recipe
 
 _PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "trainer")
@@ -42,6 +43,9 @@ def observations(settings: Settings) -> dict[str, Any]:
         options.check_mapping(group, settings[group], f"{group}.<option>=...")
     reading = dict(settings["data"])
     files = reading.pop("files")
+    if problems := [file for file in map(str, np.atleast_1d(files or [])) if file.lower().endswith((".yaml", ".yml"))]:
+        _check_alone(settings, problems[0])
+        return dict(zip(("data", "model"), read_petab(problems[0]), strict=True))
     if files or "system" not in settings:
         return {"data": call(read, "data", reading, source=[str(file) for file in np.atleast_1d(files or [])])}
     for name, value in reading.items():
@@ -62,6 +66,16 @@ def observations(settings: Settings) -> dict[str, Any]:
         return {"data": data.select(reading["states"])}
     bound = {} if noise["kind"] == "gaussian" else {"noise_bound": noise["level"]}
     return {"data": data, "truth": truth, "region": region, **bound}
+
+
+def _check_alone(settings: Settings, problem: str) -> None:
+    """A PEtab problem states its own data and model."""
+    usual = yaml.safe_load((CONF / "model/sindy.yaml").read_bytes())
+    others = [name for name, value in settings["data"].items() if value not in (None, "auto", [problem], problem)]
+    if others or settings["validate"] or settings["model"] != usual or not settings["weighted"]:
+        raise InputError(
+            f"{problem} states its own data, model and noise. Give no other file, and no option for those."
+        )
 
 
 def validation(settings: Settings, data: Trajectories) -> Trajectories | None:

@@ -10,7 +10,9 @@ lazy from eqdisc.data.tables.formats import check_file
 
 def describe(parser: argparse.ArgumentParser) -> None:
     parser.usage = "eqdisc fit FILE... [--inputs A,B] [--out DIR] [options] [key=value ...]"
-    parser.add_argument("words", nargs="*", metavar="FILE", help="CSV, TSV, Excel, .npz or .mat; each adds its runs")
+    parser.add_argument(
+        "words", nargs="*", metavar="FILE", help="tables, each of which adds its runs; or a PEtab problem"
+    )
     parser.add_argument("--validate", action="append", metavar="FILE", help="another record, to forecast after the fit")
     flags.describe_warmup(parser)
     flags.describe_reading(parser)

@@ -29,7 +29,7 @@ def prepared(
     known = build.observations(settings)
     if tell:
         print(known["data"], *known["data"].notes, sep="\n", file=sys.stderr)
-    arguments = known | build.method(settings)
+    arguments = known | build.method(settings) | {name: known[name] for name in known.keys() & {"model"}}
 
     config = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     # A choice such as model=sindy leaves no trace of its name in the settings.

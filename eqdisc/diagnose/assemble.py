@@ -8,7 +8,6 @@ import numpy as np
 lazy from scipy.stats import poisson
 
 from eqdisc import thresholds
-
 from eqdisc.data.artefacts import Flag
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
@@ -112,7 +111,11 @@ def _log_likelihood(fit: Fit) -> float | None:
         return None
     kept, z = samples.seen & (noise.excess == 0), noise.standardised(samples.y, fit.predicted)[0]
     factor = 1.0 if problem.least_scale else np.mean(z[kept] ** 2) + problem.floor
-    terms = z**2 / factor + np.log(2 * np.pi * factor) + np.where(noise.family, noise.log_scale(samples.y), np.log(noise.variance))
+    terms = (
+        z**2 / factor
+        + np.log(2 * np.pi * factor)
+        + np.where(noise.family, noise.log_scale(samples.y), np.log(noise.variance))
+    )
     if (counts := kept & (noise.family == Family.POISSON)).any():
         terms[counts] = -2 * poisson.logpmf(samples.y[counts], fit.predicted[counts].clip(1e-300))
     return float(-terms[kept].sum() / 2)

@@ -1,4 +1,4 @@
-"""Maximum likelihood over whole runs, for a model whose starts and noise are all stated. It takes Fisher's scoring steps."""
+"""Maximum likelihood over whole runs, for a model whose starts and noise are all stated. By Fisher's scoring."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -53,7 +53,9 @@ class Likelihood:
         field, s, constants = self.field, self.samples, self.values(scaled)
         x0 = self.transition.begun(field, constants, s, self.size, tolerance)
         x = self.transition.bundles(field).solve(x0, constants, s.t, s.u, s.first, self.size, tolerance)
-        outputs, deviations = np.split(self.transition.evaluated(field, self._exprs, x, np.c_[s.u, s.t], constants), 2, axis=1)
+        outputs, deviations = np.split(
+            self.transition.evaluated(field, self._exprs, x, np.c_[s.u, s.t], constants), 2, axis=1
+        )
         return x, outputs, deviations
 
     def terms(self, scaled: Array, tolerance: float) -> tuple[Array, Array, Array]:
@@ -84,7 +86,9 @@ class Point:
         self.likelihood, self.scaled, self.tolerance = likelihood, scaled, tolerance
         gaps, logs, roots = likelihood.terms(scaled[:, None], tolerance)
         self.log_likelihood = -float(np.sum((gaps / np.exp(logs)) ** 2 / 2 + logs) + likelihood.constant)
-        self.cost = float(np.nan_to_num(np.sum(roots**2) / 2 - self.log_likelihood, nan=np.inf, posinf=np.inf, neginf=np.inf))
+        self.cost = float(
+            np.nan_to_num(np.sum(roots**2) / 2 - self.log_likelihood, nan=np.inf, posinf=np.inf, neginf=np.inf)
+        )
 
     @cached_property
     def quadratic(self) -> tuple[Array, Array]:
@@ -92,7 +96,9 @@ class Point:
         bundle = self.scaled[:, None] + NUDGE * np.eye(len(self.scaled), len(self.scaled) + 1, 1)
         terms = self.likelihood.terms(bundle, self.tolerance)
         gaps, logs, roots = (part[:, 0] for part in terms)
-        by_gap, by_log, by_root = (np.nan_to_num((part[:, 1:] - part[:, :1]) / NUDGE).clip(-1e60, 1e60) for part in terms)
+        by_gap, by_log, by_root = (
+            np.nan_to_num((part[:, 1:] - part[:, :1]) / NUDGE).clip(-1e60, 1e60) for part in terms
+        )
         z, by_gap = gaps / np.exp(logs), by_gap / np.exp(logs)[:, None]
         # While the residuals are far above their deviations, the cost is that much steeper in those.
         weights = 1 + max(np.mean(z**2), 1.0)
@@ -122,11 +128,15 @@ class Point:
         return other if other.cost < self.cost else None
 
     def improved(self, steps: int, bar: float = np.inf) -> Point:
-        """After up to so many steps. It is given up once its cost, at the pace of the last ten, would stay over a `bar`."""
+        """After up to so many steps, or once its cost, at the pace of the last ten, would stay over a `bar`."""
         here, damping = self, 1.0
         for taken in range(0, steps, 10):
             before, (here, status, damping) = here, descend(here, _DAMPING, steps=10, damping=damping)
             gain = before.cost - here.cost
-            if status != "out of steps" or gain < 10 * self.tolerance**0.7 or here.cost - gain * (6 if taken else 20) > bar:
+            if (
+                status != "out of steps"
+                or gain < 10 * self.tolerance**0.7
+                or here.cost - gain * (6 if taken else 20) > bar
+            ):
                 break
         return here

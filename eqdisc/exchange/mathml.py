@@ -43,7 +43,10 @@ _OPERATORS: dict[str, Callable[..., Expr]] = {
     "root": lambda degree, a=None: ("sqrt", degree) if a is None else power(a, div(ONE, degree)),
     "ln": lambda a: ("log", a),
     "log": lambda base, a=None: div(("log", base), ("log", num(10))) if a is None else div(("log", a), ("log", base)),
-    **{name: _template(f"{name}(a)") for name in ("exp", "abs", "sin", "cos", "tan", "tanh", "sinh", "cosh", "cot", "arctan")},
+    **{
+        name: _template(f"{name}(a)")
+        for name in ("exp", "abs", "sin", "cos", "tan", "tanh", "sinh", "cosh", "cot", "arctan")
+    },
     "min": lambda *parts: reduce(_template("min(a, b)"), parts),
     "max": lambda *parts: reduce(_template("max(a, b)"), parts),
     "piecewise": chosen,
@@ -65,8 +68,15 @@ _OPERATORS: dict[str, Callable[..., Expr]] = {
 
 def kind_of(node: Any) -> str:
     """An operator's name in MathML."""
-    spelt_otherwise = {libsbml.AST_POWER: "power", libsbml.AST_FUNCTION_POWER: "power", libsbml.AST_FUNCTION_ROOT: "root",
-        libsbml.AST_FUNCTION_LOG: "log", libsbml.AST_FUNCTION_LN: "ln", libsbml.AST_FUNCTION_ARCTAN: "arctan", libsbml.AST_FUNCTION_DELAY: "delay"}
+    spelt_otherwise = {
+        libsbml.AST_POWER: "power",
+        libsbml.AST_FUNCTION_POWER: "power",
+        libsbml.AST_FUNCTION_ROOT: "root",
+        libsbml.AST_FUNCTION_LOG: "log",
+        libsbml.AST_FUNCTION_LN: "ln",
+        libsbml.AST_FUNCTION_ARCTAN: "arctan",
+        libsbml.AST_FUNCTION_DELAY: "delay",
+    }
     return spelt_otherwise.get(node.getType()) or node.getOperatorName() or node.getName()
 
 
@@ -105,11 +115,16 @@ def to_mathml(expr: Expr, ids: Mapping[str, str]) -> str:
         return f"<ci>{ids[expr[1]]}</ci>" if expr[1] in ids else time
     parts = [to_mathml(child, ids) for child in expr[1:]]
     if kind == "sign":
-        pieces = (f"<piece><cn>{side}</cn><apply><{test}/>{parts[0]}<cn>0</cn></apply></piece>" for side, test in ((1, "gt"), (-1, "lt")))
+        pieces = (
+            f"<piece><cn>{side}</cn><apply><{test}/>{parts[0]}<cn>0</cn></apply></piece>"
+            for side, test in ((1, "gt"), (-1, "lt"))
+        )
         return f"<piecewise>{''.join(pieces)}<otherwise><cn>0</cn></otherwise></piecewise>"
     if kind == "sqrt" or (kind == "pow" and not (expr[2][0] == "num" and expr[2][1] % 1 == 0)):
         parts[0] = f"<apply><max/>{parts[0]}<cn>0</cn></apply>"  # an amount under zero counts as zero
     names = {"add": "plus", "mul": "times", "div": "divide", "pow": "power", "log": "ln", "sqrt": "root"}
     if kind not in (*names, *FUNCTIONS):
-        raise InputError("A model with a delay, or one that measures a change, cannot be written as SBML. Use to_python().")
+        raise InputError(
+            "A model with a delay, or one that measures a change, cannot be written as SBML. Use to_python()."
+        )
     return f"<apply><{names.get(kind, kind)}/>{''.join(parts)}</apply>"

@@ -21,7 +21,7 @@ from eqdisc.exchange.mathml import TIME, chosen, from_text
 from eqdisc.exchange.petab_tables import Tables
 from eqdisc.exchange.sbml import Sbml, resolved
 from eqdisc.expressions.parser import unparse
-from eqdisc.expressions.tree import ONE, ZERO, Expr, add, folded, mul, num, step, substitute, var, variables
+from eqdisc.expressions.tree import ZERO, Expr, add, folded, mul, num, step, substitute, var, variables
 from eqdisc.models.reactions import ReactionModel
 
 _PRE, _CONDITION = "preequilibrationConditionId", "simulationConditionId"
@@ -62,10 +62,18 @@ class _Translation:
         self.free = tables.parameters[free]
         fixed = tables.parameters.nominalValue[~free]
         self.fixed = dict(zip(fixed.index, map(num, self._numbers(fixed, "nominalValue")), strict=True))
-        table = tables.measurements.assign(**{name: self._numbers(tables.measurements[name], name) for name in (TIME, "measurement")})
+        table = tables.measurements.assign(
+            **{name: self._numbers(tables.measurements[name], name) for name in (TIME, "measurement")}
+        )
         if not len(table) or not np.isfinite(table.time).all() or (table.time < 0).any():
-            raise InputError(f"{place} has no measurement, or one at a negative time or at steady state (time inf), which is not supported.")
-        for column, known in ((_PRE, ["", *tables.conditions.index]), (_CONDITION, tables.conditions.index), ("observableId", tables.observables.index)):
+            raise InputError(
+                f"{place} has no measurement, or one at a negative time or at steady state, which is not supported."
+            )
+        for column, known in (
+            (_PRE, ["", *tables.conditions.index]),
+            (_CONDITION, tables.conditions.index),
+            ("observableId", tables.observables.index),
+        ):
             if len(strange := table[column][~table[column].isin(known)]):
                 raise InputError(f"{place}: a measurement has the {column} {strange.iloc[0]!r}, which is not defined.")
         keys = [_PRE, _CONDITION, TIME, "replicate"]
@@ -80,7 +88,9 @@ class _Translation:
     def _numbers(self, cells: pd.Series, column: str) -> Array:
         values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float)
         if np.isnan(values).any():
-            raise InputError(f"{self.place}: {cells[np.isnan(values)].iloc[0]!r} in the column {column} is not a number.")
+            raise InputError(
+                f"{self.place}: {cells[np.isnan(values)].iloc[0]!r} in the column {column} is not a number."
+            )
         return values
 
     def _input(self, name: str, now: Array, before: Array | None = None) -> Expr:
@@ -101,26 +111,38 @@ class _Translation:
             array = values.to_numpy(dtype=float)
             return self._input(label, array[: len(now)], None if before is None else array[len(now) :])
 
-        named = (mul(column(f"{name} is {cell or 'unset'}", cells == cell), var(f"{cell}§") if cell else default) for cell in cells[numbers.isna()].unique())
+        named = (
+            mul(column(f"{name} is {cell or 'unset'}", cells == cell), var(f"{cell}§") if cell else default)
+            for cell in cells[numbers.isna()].unique()
+        )
         return add(column(name, numbers.fillna(0)), *named)
 
     def _cells(self, name: str, phase: str) -> list[str]:
-        """A column of the condition table, for each row. A run without pre-equilibration starts in its own condition."""
-        return self.tables.conditions[name][self.rows[phase].where(self.rows[phase] != "", self.rows[_CONDITION])].tolist()
+        """A column of the condition table, for each row. A run without pre-equilibration keeps its own."""
+        return self.tables.conditions[name][
+            self.rows[phase].where(self.rows[phase] != "", self.rows[_CONDITION])
+        ].tolist()
 
     def _symbols(self) -> tuple[dict[str, Expr], dict[str, Expr]]:
         """Every symbol at the start; and during a run, when the states stand for themselves."""
         sbml, tables = self.sbml, self.tables
         own = {name: self.fixed.get(name, var(f"{name}§free")) for name in tables.parameters.index}
         if clash := [name for name in own if name in sbml.rules or name in sbml.rates or name in tables.conditions]:
-            raise InputError(f"{self.place}: the parameter {clash[0]!r} is also a state, a rule's target or a condition's column.")
+            raise InputError(
+                f"{self.place}: the parameter {clash[0]!r} is also a state, a rule's target or a condition's column."
+            )
         initial = {**sbml.initial, **own}
-        initial |= {f"{name}§": var(name) if name in own or name not in tables.conditions else expr for name, expr in initial.items()}
+        initial |= {
+            f"{name}§": var(name) if name in own or name not in tables.conditions else expr
+            for name, expr in initial.items()
+        }
         for name in tables.conditions.columns.drop("conditionName"):
             if name in sbml.rules:
                 raise InputError(f"{self.place}: the conditions set {name!r}, which a rule of the model sets too.")
             before = self._cells(name, _PRE) if self.settles else None
-            initial[name] = self._selected(name, initial.get(name, var(f"{name}§")), self._cells(name, _CONDITION), before)
+            initial[name] = self._selected(
+                name, initial.get(name, var(f"{name}§")), self._cells(name, _CONDITION), before
+            )
         first = resolved({**initial, **sbml.rules, TIME: ZERO}, self.place)
         fixed = {name: expr for name, expr in first.items() if name not in (*sbml.rates, *sbml.rules, TIME)}
         return first, fixed | {name: substitute(expr, fixed) for name, expr in sbml.rules.items()}
@@ -129,14 +151,24 @@ class _Translation:
         """Its formula and that of its noise, with each measurement's own parameters."""
         about, mine = self.tables.observables.loc[name], (self.table.observableId == name).to_numpy()
         if about.noiseDistribution not in ("", "normal") or about.observableTransformation not in ("", "lin", *_BASES):
-            raise InputError(f"{self.place}: {name} has {about.noiseDistribution or 'normal'} noise on the scale {about.observableTransformation or 'lin'}, which is not supported.")
-        reading, noise = (from_text(about[column], f"{self.place}: the {column} of {name}") for column in ("observableFormula", "noiseFormula"))
+            raise InputError(
+                f"{self.place}: {name} has {about.noiseDistribution or 'normal'} noise on the scale "
+                f"{about.observableTransformation or 'lin'}, which is not supported."
+            )
+        reading, noise = (
+            from_text(about[column], f"{self.place}: the {column} of {name}")
+            for column in ("observableFormula", "noiseFormula")
+        )
         noise, values = mul(num(_BASES.get(about.observableTransformation, 1)), substitute(noise, {name: reading})), {}
         for match in filter(None, map(_PLACEHOLDER.fullmatch, variables(add(reading, noise)))):
-            given = self.table[f"{match[1]}Parameters"][mine].str.split(";").str[int(match[2]) - 1].fillna("").str.strip()
+            given = (
+                self.table[f"{match[1]}Parameters"][mine].str.split(";").str[int(match[2]) - 1].fillna("").str.strip()
+            )
             if (given == "").any():
                 raise InputError(f"{self.place}: a measurement of {name} gives no value for {match[0]}.")
-            cells = pd.Series(given.to_numpy(), self.row_of[mine]).reindex(self.rows.index).groupby(self.rows.run).ffill()
+            cells = (
+                pd.Series(given.to_numpy(), self.row_of[mine]).reindex(self.rows.index).groupby(self.rows.run).ffill()
+            )
             values[match[0]] = self._selected(match[0], ZERO, cells.bfill().ffill().tolist())
         return substitute(reading, values), substitute(noise, values)
 
@@ -144,11 +176,19 @@ class _Translation:
         """Each as a distribution of the constant or of its natural logarithm, with the same most probable value."""
         priors = {}
         for name, row in self.free[self.free.objectivePriorType != ""].iterrows():
-            kind, numbers = row.objectivePriorType, self._numbers(pd.Series(row.objectivePriorParameters.split(";")), "objectivePriorParameters")
-            if kind not in ("normal", "laplace", "logNormal", "parameterScaleNormal", "parameterScaleLaplace") or len(numbers) != 2:
+            kind, numbers = (
+                row.objectivePriorType,
+                self._numbers(pd.Series(row.objectivePriorParameters.split(";")), "objectivePriorParameters"),
+            )
+            if (
+                kind not in ("normal", "laplace", "logNormal", "parameterScaleNormal", "parameterScaleLaplace")
+                or len(numbers) != 2
+            ):
                 if kind in ("uniform", "parameterScaleUniform") and len(numbers) == 2:
                     continue
-                raise InputError(f"{self.place}: {name} has the prior {kind}({row.objectivePriorParameters}), which is not supported.")
+                raise InputError(
+                    f"{self.place}: the prior {kind}({row.objectivePriorParameters}) of {name} is not supported."
+                )
             location, scale = numbers.tolist()
             base = _BASES.get(row.parameterScale) if kind.startswith("parameterScale") else None
             shape = "laplace" if kind.endswith("aplace") else "normal"
@@ -175,7 +215,9 @@ class _Translation:
         if not sbml.rates:
             raise InputError(f"{self.tables.model} has no reaction or rate rule, so there is nothing to solve.")
         observed = {name: self._observable(name) for name in names}
-        running = self._input("running", np.ones(len(rows)), (rows[_PRE] != "").to_numpy(dtype=float) if self.settles else None)
+        running = self._input(
+            "running", np.ones(len(rows)), (rows[_PRE] != "").to_numpy(dtype=float) if self.settles else None
+        )
         starts, settled = {state: first.get(state, var(f"{state}§")) for state in sbml.rates}, {}
         for state in (state for state in sbml.rates if self.settles and state in self.tables.conditions):
             settled[state] = self._selected(f"{state} afterwards", var(state), self._cells(state, _CONDITION))
@@ -184,7 +226,9 @@ class _Translation:
             starts |= {state: chosen(substitute(expr, first), fires, starts[state]) for state, expr in assigned.items()}
 
         def text(expr: Expr) -> str:
-            expr = folded(substitute(substitute(expr, symbols), {f"{name}§free": var(name) for name in self.free.index}))
+            expr = folded(
+                substitute(substitute(expr, symbols), {f"{name}§free": var(name) for name in self.free.index})
+            )
             if strange := [n for n in variables(expr) if n not in (*sbml.rates, *self.inputs, *self.free.index, TIME)]:
                 raise InputError(f"{self.place}: {strange[0].rstrip('§')!r} has no value in the model or in any table.")
             return unparse(expr)

@@ -15,7 +15,15 @@ _REQUIRED = {
     "measurement": ["observableId", "simulationConditionId", "time", "measurement"],
 }
 _OPTIONAL = {
-    "parameter": ["parameterScale", "lowerBound", "upperBound", "nominalValue", "objectivePriorType", "objectivePriorParameters", "initializationPriorType"],
+    "parameter": [
+        "parameterScale",
+        "lowerBound",
+        "upperBound",
+        "nominalValue",
+        "objectivePriorType",
+        "objectivePriorParameters",
+        "initializationPriorType",
+    ],
     "condition": ["conditionName"],
     "observable": ["observableTransformation", "noiseDistribution"],
     "measurement": ["preequilibrationConditionId", "observableParameters", "noiseParameters"],
@@ -38,12 +46,19 @@ class Tables(NamedTuple):
             if (version := str(about["format_version"])).partition(".")[0] != "1":
                 raise InputError(f"{path} has PEtab format {version}, which is not supported. Give format 1.")
             (problem, *others), extensions = about["problems"], about.get("extensions")
-            files = {kind: _listed(problem.get(f"{kind}_files") or about[f"{kind}_file"]) for kind in (*_REQUIRED, "sbml")}
+            files = {
+                kind: _listed(problem.get(f"{kind}_files") or about[f"{kind}_file"]) for kind in (*_REQUIRED, "sbml")
+            }
         except (yaml.YAMLError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is no PEtab problem. It must give format_version, parameter_file and problems with their files.") from error
+            raise InputError(
+                f"{path} is no PEtab problem. It must give format_version, parameter_file and problems."
+            ) from error
         if others or extensions or len(files["sbml"]) != 1:
             raise InputError(f"{path} has {'extensions' if extensions else 'several models'}, which is not supported.")
-        return cls(path.parent / files["sbml"][0], *(_table(kind, [path.parent / name for name in files[kind]]) for kind in _REQUIRED))
+        return cls(
+            path.parent / files["sbml"][0],
+            *(_table(kind, [path.parent / name for name in files[kind]]) for kind in _REQUIRED),
+        )
 
 
 def _listed(names: Any) -> list[str]:
@@ -54,7 +69,9 @@ def _table(kind: str, paths: list[Path]) -> pd.DataFrame:
     parts = []
     for path in paths:
         try:
-            part = pd.read_csv(path, sep="\t", dtype=str, encoding="utf-8-sig", index_col=False).rename(columns=str.strip)
+            part = pd.read_csv(path, sep="\t", dtype=str, encoding="utf-8-sig", index_col=False).rename(
+                columns=str.strip
+            )
         except ValueError as error:
             raise InputError(f"{path} cannot be read as a table in UTF-8 with tabs between its cells.") from error
         if missing := [name for name in _REQUIRED[kind] if name not in part]:

@@ -56,7 +56,9 @@ class Sbml:
         flows: dict[str, list[Expr]] = {}
         for reaction in model.getListOfReactions():
             law = reaction.getKineticLaw()
-            local = {p.getId(): num(p.getValue()) for p in (*law.getListOfParameters(), *law.getListOfLocalParameters())}
+            local = {
+                p.getId(): num(p.getValue()) for p in (*law.getListOfParameters(), *law.getListOfLocalParameters())
+            }
             rules[reaction.getId()] = substitute(formula(law), local)
             for sign, references in ((-1, reaction.getListOfReactants()), (1, reaction.getListOfProducts())):
                 for one in references:
@@ -75,12 +77,17 @@ class Sbml:
         initial |= {entry.getSymbol(): formula(entry) for entry in model.getListOfInitialAssignments()}
         events = []
         for event in model.getListOfEvents():
-            trigger, assigned = event.getTrigger(), {a.getVariable(): formula(a) for a in event.getListOfEventAssignments()}
+            trigger, assigned = (
+                event.getTrigger(),
+                {a.getVariable(): formula(a) for a in event.getListOfEventAssignments()},
+            )
             test, place = trigger.getMath(), f"{path}, at line {trigger.getLine()},"
             if kind_of(test) not in ("gt", "geq", "lt", "leq") or test.getNumChildren() != 2:
                 raise InputError(f"{place} has an event whose trigger is not one comparison, which is not supported.")
             sides = [from_mathml(test.getChild(i), place) for i in range(2)][:: 1 if kind_of(test)[0] == "g" else -1]
-            events.append((add(sides[0], neg(sides[1])), assigned, model.getLevel() > 2 and not trigger.getInitialValue()))
+            events.append(
+                (add(sides[0], neg(sides[1])), assigned, model.getLevel() > 2 and not trigger.getInitialValue())
+            )
             rates = dict.fromkeys(assigned, ZERO) | rates
         rules = resolved(rules, str(path))
         for name in (c.getId() for c in model.getListOfCompartments()):
@@ -99,7 +106,9 @@ def resolved(definitions: Mapping[str, Expr], place: str) -> dict[str, Expr]:
             if name in definitions:
                 found[name] = substitute(definitions[name], found)
                 if _size(found[name], {}) > _MOST_NODES:
-                    raise InputError(f"{place}: written out, {name} has over {_MOST_NODES:,} parts, which is the limit.")
+                    raise InputError(
+                        f"{place}: written out, {name} has over {_MOST_NODES:,} parts, which is the limit."
+                    )
     except CycleError as error:
         raise InputError(f"{place} defines {error.args[1][0]} in terms of itself. Correct it.") from None
     return found
@@ -124,6 +133,10 @@ def _unsupported(document: Any, model: Any) -> str | None:
         "an event with a delay": any(event.isSetDelay() for event in events),
         "an event with a priority": any(event.isSetPriority() for event in events),
         "an event without a trigger": not all(e.isSetTrigger() and e.getTrigger().isSetMath() for e in events),
-        **{f"the package {name!r}": document.getPackageRequired(name) for name in packages if name in ("comp", "qual", "multi", "spatial", "distrib", "arrays")},
+        **{
+            f"the package {name!r}": document.getPackageRequired(name)
+            for name in packages
+            if name in ("comp", "qual", "multi", "spatial", "distrib", "arrays")
+        },
     }
     return next((what for what, present in found.items() if present), None)

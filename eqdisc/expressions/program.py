@@ -63,7 +63,12 @@ class Program:
     """
 
     def __init__(
-        self, exprs: Sequence[Expr], variables: Sequence[str], constants: Mapping[str, tuple[int, bool]], *, joint: bool = False
+        self,
+        exprs: Sequence[Expr],
+        variables: Sequence[str],
+        constants: Mapping[str, tuple[int, bool]],
+        *,
+        joint: bool = False,
     ):
         leaves = {name: (VAR, place, 0, 0.0) for place, name in enumerate(variables)}
         leaves |= {name: (CONSTANT, place, by_run, 0.0) for name, (place, by_run) in constants.items()}

@@ -91,13 +91,22 @@ def rows(result: FittedModel) -> list[Row]:
     for j, constant in enumerate(field.slots, len(field.free)):
         run = runs[j - field.place(constant.name)] if constant.by_run else ""
         found.append(
-            Row(home[constant.name], constant.name, field.parameters[j], ends[j, 0], ends[j, 1], errors[j], np.nan, run)
+            Row(
+                home.get(constant.name, ""),
+                constant.name,
+                field.parameters[j],
+                ends[j, 0],
+                ends[j, 1],
+                errors[j],
+                np.nan,
+                run,
+            )
         )
     for kind, entries in result.deviations.items():
         for name, (value, low, high) in entries.items():
             equation, label = (home[name], f"spread of {name}") if kind == "spread" else (name, "process noise")
             found.append(Row(equation, label, value, low, high, (high - low) / (2 * width), np.nan, ""))
-    return sorted(found, key=lambda row: result.channels.index(row.equation))
+    return sorted(found, key=lambda row: (*result.channels, "").index(row.equation))
 
 
 def subject_rows(result: FittedModel) -> list[Row]:

@@ -65,7 +65,9 @@ class ReactionModel(Formula):
         constants = []
         for name, (low, high) in self.bounds.items():
             low, high = -math.inf if low is None else low, math.inf if high is None else high
-            constants.append(Constant(name, low, high, 0.0 if low > 0 else 1e-3 * min(high - low, 10), relative=low > 0))
+            constants.append(
+                Constant(name, low, high, 0.0 if low > 0 else 1e-3 * min(high - low, 10), relative=low > 0)
+            )
         rates = self.parsed(self.equations, signature).values()
         parts = [Part(rate, axis(k, signature.dim), free=False) for k, rate in enumerate(rates)]
         return SymbolicField(signature, parts, constants, np.ones(len(constants)))

@@ -1,7 +1,7 @@
 """A compiled solver for stiff formulas with events: the linearly implicit Euler method, extrapolated to order 5.
 
-It carries a *bundle* of nearby solutions through the same steps, with one Jacobian, so that their differences are smooth
-and cheap derivatives. The method keeps its order under any matrix in place of the Jacobian.
+It carries a *bundle* of nearby solutions through the same steps, with one Jacobian, so that their differences are
+smooth and cheap derivatives. The method keeps its order under any matrix in place of the Jacobian.
 """
 
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,16 @@ class Bundles:
         return *program.arrays[:2], program.outputs
 
     def solve(
-        self, x0: Array, constants: Array, t: Array, u: Array, first: Array, size: Array, tolerance: float, *, settle: bool = False
+        self,
+        x0: Array,
+        constants: Array,
+        t: Array,
+        u: Array,
+        first: Array,
+        size: Array,
+        tolerance: float,
+        *,
+        settle: bool = False,
     ) -> Array:
         """The states (rows, dim, members); NaN from where a run failed.
 
@@ -60,12 +69,12 @@ class Bundles:
         """
         x = np.full((len(t), *x0.shape[1:]), np.nan)
         x[first] = x0
-        programs = tuple(widened(program, x0.shape[2]) for program in self._programs)
+        rates, guards, after = (widened(program, x0.shape[2]) for program in self._programs)
         tries = _solve(
-            *programs, np.ascontiguousarray(constants).ravel(), np.ascontiguousarray(t, dtype=float),
+            rates, guards, after, np.ascontiguousarray(constants).ravel(), np.ascontiguousarray(t, dtype=float),
             np.array(u, dtype=float, order="C"), np.array(first), size * tolerance, tolerance, settle, x,
         )  # fmt: skip
-        self.work += tries * (len(programs[0][0]) + x0.shape[1] ** 2) * (x0.shape[2] + 6)
+        self.work += tries * (len(rates[0]) + x0.shape[1] ** 2) * (x0.shape[2] + 6)
         return x
 
 
@@ -82,7 +91,16 @@ def evaluated(program: tuple[Array, Array, Array], x: Array, rest: Array, consta
     z = np.empty((dim + rest.shape[1] + 1, rows, members))
     z[:dim], z[dim:-1], z[-1] = x.swapaxes(0, 1), rest.T[..., None], np.arange(members)
     registers = np.empty((len(code), rows * members))
-    forward(code, numbers, 0, len(code), z.reshape(len(z), -1), np.ascontiguousarray(constants).ravel(), registers, rows * members)
+    forward(
+        code,
+        numbers,
+        0,
+        len(code),
+        z.reshape(len(z), -1),
+        np.ascontiguousarray(constants).ravel(),
+        registers,
+        rows * members,
+    )
     return registers[outputs].reshape(-1, rows, members).swapaxes(0, 1)
 
 
@@ -183,9 +201,18 @@ def _solve(
     room, width = max(members, dim + 1), dim + count + u.shape[1] + 2
     z, probe = np.zeros((width, room)), np.zeros((width, room))
     r = np.empty((max(len(rates[0]), len(guards[0]), len(after[0])), room))
-    state, slope, f, trial = np.empty((dim, members)), np.empty((dim, members)), np.empty((dim, members)), np.empty((dim, members))
+    state, slope, f, trial = (
+        np.empty((dim, members)),
+        np.empty((dim, members)),
+        np.empty((dim, members)),
+        np.empty((dim, members)),
+    )
     nudged, responses, jacobian = np.empty((dim, dim + 1)), np.empty((dim, dim + 1)), np.empty((dim, dim + 1))
-    before, behind, assigned = np.empty((count, members)), np.empty((count, members)), np.empty((len(after[2]), members))
+    before, behind, assigned = (
+        np.empty((count, members)),
+        np.empty((count, members)),
+        np.empty((len(after[2]), members)),
+    )
     table = np.empty((_ORDER, dim, members))
     work = jacobian, slope, f, trial, table, np.empty((dim, dim)), np.empty(dim, dtype=np.int64)
     for m in range(members):
@@ -230,7 +257,10 @@ def _solve(
             for k in range(dim):
                 allowed = floor[k] + tolerance * max(abs(trial[k, 0]), abs(state[k, 0]))
                 share = abs(table[0, k, 0] - table[1, k, 0]) / allowed
-                error, moved = max(error, share if share < 1e10 and abs(trial[k, 0]) < 1e100 else 1e10), max(moved, abs(table[0, k, 0]) / allowed)
+                error, moved = (
+                    max(error, share if share < 1e10 and abs(trial[k, 0]) < 1e100 else 1e10),
+                    max(moved, abs(table[0, k, 0]) / allowed),
+                )
             if error > 1 or taken > h / 2:
                 h = taken * min(max(0.85 * error ** (-1 / _ORDER), 0.1), 5.0)
             if error > 1:
@@ -264,10 +294,10 @@ def _solve(
 
 @kernel
 def _cross(
-    rates: Any, after: Any, crossed: int, before: Array, behind: Array, taken: float, state: Array, now: float, z: Array,
-    constants: Array, r: Array, slope: Array, f: Array, assigned: Array,
+    rates: Any, after: Any, crossed: int, before: Array, behind: Array, taken: float, state: Array, now: float,
+    z: Array, constants: Array, r: Array, slope: Array, f: Array, assigned: Array,
 ) -> None:  # fmt: skip
-    """Take each member back to its own moment of crossing, switch the modes, apply the events, and bring it on again."""
+    """Take each member back to its own moment of crossing, switch the modes, apply the events, and go on."""
     (dim, members), speed = state.shape, (behind[crossed, 0] - before[crossed, 0]) / taken
     _at(rates, state, now, z, constants, r, slope)
     for m in range(members):

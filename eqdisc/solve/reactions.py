@@ -29,13 +29,17 @@ class Reactions(Transition):
 
     kind = "reactions"
 
-    def __init__(self, starts: Mapping[int, Expr], events: Events, settle: Mapping[int, Expr] | None, settled: Mapping[int, Expr]):
+    def __init__(
+        self, starts: Mapping[int, Expr], events: Events, settle: Mapping[int, Expr] | None, settled: Mapping[int, Expr]
+    ):
         self.starts, self.events, self.settle, self.settled = dict(starts), events, settle, settled
 
     def bundles(self, field: SymbolicField) -> Bundles:
         return field.once(Bundles, lambda: Bundles(field, self.events))
 
-    def evaluated(self, field: SymbolicField, exprs: tuple[Expr, ...], x: Array, rest: Array, constants: Array) -> Array:
+    def evaluated(
+        self, field: SymbolicField, exprs: tuple[Expr, ...], x: Array, rest: Array, constants: Array
+    ) -> Array:
         """As `extrapolation.evaluated`."""
         program = field.once((Bundles, exprs), lambda: self.bundles(field).compiled(exprs, field.signature.variables))
         return evaluated(program, x, rest, constants)
@@ -45,13 +49,17 @@ class Reactions(Transition):
         signature, rest = field.signature, np.c_[samples.u, samples.t][samples.first]
         x, before = np.zeros((len(rest), signature.dim, constants.shape[1])), rest.copy()
         if self.settle:
-            before[:, list(self.settle)] = self.evaluated(field, tuple(self.settle.values()), x, rest, constants)[..., 0]
+            before[:, list(self.settle)] = self.evaluated(field, tuple(self.settle.values()), x, rest, constants)[
+                ..., 0
+            ]
         x = self.evaluated(field, tuple(self.starts[k] for k in range(signature.dim)), x, before, constants)
         if self.settle is None:
             return x
         before, rows, alike = np.unique(before, axis=0, return_index=True, return_inverse=True)
         t, first = np.tile([0, _FOREVER * np.ptp(samples.t)], len(rows)), np.tile([True, False], len(rows))
-        steady = self.bundles(field).solve(x[rows], constants, t, before[:, :-1].repeat(2, axis=0), first, size, tolerance, settle=True)
+        steady = self.bundles(field).solve(
+            x[rows], constants, t, before[:, :-1].repeat(2, axis=0), first, size, tolerance, settle=True
+        )
         exprs = tuple(self.settled.get(k, var(state)) for k, state in enumerate(signature.states))
         return self.evaluated(field, exprs, steady[1::2][alike], rest, constants)
 
@@ -67,7 +75,8 @@ class Reactions(Transition):
         nudges = NUDGE * (np.abs(x[:-1]) + _size(x))
         x0 = x[:-1, :, None] + np.c_[np.zeros((dim, constants.shape[1])), np.eye(dim)] * nudges[..., None]
         ends = self.bundles(field).solve(
-            x0, np.c_[constants, constants[:, :1].repeat(dim, axis=1)], (z[:, :, -2] + [0, 1] * mesh.h[:, None]).ravel(),
+            x0, np.c_[constants, constants[:, :1].repeat(dim, axis=1)],
+            (z[:, :, -2] + np.outer(mesh.h, [0, 1])).ravel(),
             z[:, 0, dim:-2].repeat(2, axis=0), np.tile([True, False], count), _size(x), TIGHT,
         )[1::2]  # fmt: skip
         changes = ends[..., 1:] - ends[..., :1]
@@ -82,9 +91,13 @@ class Reactions(Transition):
     ) -> Solution:
         size = 1e-3 * np.where((size := np.maximum(size, np.abs(x0))) > 0, size, 1.0)
         first = np.arange(len(course)) == 0
-        x = self.bundles(field).solve(x0[None, :, None], field.values[:, None], course.t, course.u, first, size, TIGHT)[..., 0]
+        x = self.bundles(field).solve(x0[None, :, None], field.values[:, None], course.t, course.u, first, size, TIGHT)[
+            ..., 0
+        ]
         reached = np.flatnonzero(~np.isnan(x[:, 0]))
-        return Solution(x, reached.astype(float), x[reached], None if len(reached) == len(x) else float(course.t[reached[-1]]))
+        return Solution(
+            x, reached.astype(float), x[reached], None if len(reached) == len(x) else float(course.t[reached[-1]])
+        )
 
     def describe(self) -> dict[str, Any]:
         def texts(exprs: Mapping[int, Expr]) -> dict[int, str]:

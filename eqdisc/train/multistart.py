@@ -1,6 +1,7 @@
 """The stages of a `ReactionModel`: maximum likelihood from many starts, and from hops around the best of them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,12 @@ from eqdisc.train.state import Stage, State
 from eqdisc.train.task import Task
 
 _ROUGH, _FINE = 1e-4, 1e-7  # the solver's tolerances, in the search and at an optimum
-_TRIES, _DRAWN, _STEPS, _KEPT = 10, 4, 200, 4  # in a step of training; the draws for a start; its steps; optima to hop from
+_TRIES, _DRAWN, _STEPS, _KEPT = (
+    10,
+    4,
+    200,
+    4,
+)  # in a step of training; the draws for a start; its steps; optima to hop from
 _AGREEING, _FEWEST = 4, 20  # starts from afar that must reach the best optimum, and tries in all
 _IDLE = 600  # tries without a gain, after which a rare optimum is trusted too
 _WORK = 9e9  # instructions of the solver, which take about a minute and a half
@@ -42,12 +48,20 @@ def _likelihood(task: Task) -> Likelihood:
 def search(task: Task, state: State) -> State:
     """Try some more starts. The memo holds the best few optima, each as its cost and then its scaled constants."""
     likelihood, rng = _likelihood(task), np.random.default_rng([task.seed, state.repeats])
-    memo = {"optima": np.zeros((0, 1 + len(likelihood.low))), "agreeing": 0, "idle": 0, "work": 0.0} | dict(state.memo)
+    memo: dict[str, Any] = {
+        "optima": np.zeros((0, 1 + len(likelihood.low))),
+        "agreeing": 0,
+        "idle": 0,
+        "work": 0.0,
+    } | dict(state.memo)
     solver, optima = likelihood.transition.bundles(likelihood.field), memo["optima"]
     solver.work, least = memo["work"], optima[0, 0] if len(optima) else np.inf
     for attempt in range(_TRIES if len(likelihood.low) else 1):
         afar = len(optima) < 2 or state.repeats < 2 or attempt % 3 == 0
-        starts = [_drawn(task, likelihood, rng) if afar else _hopped(likelihood, optima, rng) for _ in range(_DRAWN if afar else 1)]
+        starts = [
+            _drawn(task, likelihood, rng) if afar else _hopped(likelihood, optima, rng)
+            for _ in range(_DRAWN if afar else 1)
+        ]
         point = min((likelihood.at(start, _ROUGH) for start in starts), key=lambda point: point.cost)
         point = point.improved(_STEPS, optima[-1, 0] if len(optima) >= _KEPT else np.inf)
         if len(optima) and point.cost < optima[0, 0] + 1:
@@ -60,17 +74,21 @@ def search(task: Task, state: State) -> State:
     agreed = memo["agreeing"] >= _AGREEING and (state.repeats + 1) * _TRIES >= _FEWEST
     done = agreed or not len(likelihood.low) or memo["idle"] >= _IDLE or solver.work > _WORK
     if not len(optima) and (done or state.repeats > 5):
-        raise FitError("The model cannot be solved from any start within its bounds. Check them, and its initial values.")
+        raise FitError(
+            "The model cannot be solved from any start within its bounds. Check them, and its initial values."
+        )
     state = replace(state, again=not done).noting(**memo | {"optima": optima, "work": solver.work})
     if len(optima) and optima[0, 0] < least - _SAME and (fit := _as_fit(task, likelihood, optima[0, 1:])):
         return state.holding(Candidate(fit))
-    if not state.has_begun and done:
+    if not (state.has_begun or done or state.repeats > 5):
+        return search(task, replace(state, repeats=state.repeats + 1))
+    if not state.has_begun:
         raise FitError("The model cannot be solved precisely at its best constants. Narrow their bounds.")
     return state
 
 
 def _drawn(task: Task, likelihood: Likelihood, rng: np.random.Generator) -> Array:
-    """A start from afar: anywhere within the bounds, or near their middle, or with every constant near the data's pace."""
+    """A start from afar: anywhere within the bounds, near their middle, or near the data's pace."""
     model, names = task.model, [c.name for c in likelihood.field.constants]
     assert isinstance(model, ReactionModel)
     low, high = likelihood.low.clip(-30), likelihood.high.clip(max=30)
@@ -83,7 +101,11 @@ def _drawn(task: Task, likelihood: Likelihood, rng: np.random.Generator) -> Arra
 
 def _hopped(likelihood: Likelihood, optima: Array, rng: np.random.Generator) -> Array:
     """One of the best optima with a few constants drawn afresh, or with all of them moved."""
-    start, low, high = optima[min(rng.geometric(0.5), len(optima)) - 1, 1:], likelihood.low.clip(-30), likelihood.high.clip(max=30)
+    start, low, high = (
+        optima[min(rng.geometric(0.5), len(optima)) - 1, 1:],
+        likelihood.low.clip(-30),
+        likelihood.high.clip(max=30),
+    )
     if rng.random() < 0.5:
         return (start + rng.normal(0, rng.choice([0.5, 1.5]), len(start))).clip(low, high)
     # A constant that has run to a bound has mostly stopped mattering, and would never come back by itself.
@@ -106,7 +128,13 @@ def _as_fit(task: Task, likelihood: Likelihood, scaled: Array) -> Fit | None:
     scale = np.where((largest := np.abs(x).max(axis=0)) > 0, largest, 1.0)
     deviations *= np.where(samples.lognormal[dim:], np.abs(outputs), 1)
     usual = np.nanmedian(np.where(samples.seen[:, dim:], deviations, np.nan), axis=0)
-    variance = np.c_[np.tile(PRECISION * scale, (len(x), 1)), np.where(samples.seen[:, dim:] & (deviations > 0), deviations, usual)] ** 2
+    variance = (
+        np.c_[
+            np.tile(PRECISION * scale, (len(x), 1)),
+            np.where(samples.seen[:, dim:] & (deviations > 0), deviations, usual),
+        ]
+        ** 2
+    )
     problem = Problem(
         task.mesh(), task.transition, task.observation, Noise.white(variance), thresholds.NO_SLACK, scale,
         np.where(samples.first[:, None], x, np.nan),

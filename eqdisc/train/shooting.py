@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from eqdisc import options
+from eqdisc.errors import InputError
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
 from eqdisc.models.reactions import ReactionModel
@@ -35,6 +36,8 @@ class Shooting(Recipe):
 
     def stages(self, task: Task) -> list[Stage]:
         if isinstance(task.model, ReactionModel):
+            if not task.weighted or self.p is not None:
+                raise InputError("A PEtab problem states its own noise. Leave out noise= and p.")
             return multistart.stages()
         if (model := network_of(task)) is None:
             return scored_stages(self.p, structure=task.model.is_open)

@@ -8,7 +8,21 @@ import numpy as np
 from eqdisc import thresholds
 from eqdisc.data.inputs import Array
 from eqdisc.expressions.program import Program
-from eqdisc.expressions.tree import ONE, Expr, add, div, folded, mul, num, power, rewritten, substitute, summands, var, walk
+from eqdisc.expressions.tree import (
+    ONE,
+    Expr,
+    add,
+    div,
+    folded,
+    mul,
+    num,
+    power,
+    rewritten,
+    substitute,
+    summands,
+    var,
+    walk,
+)
 from eqdisc.fields.symbolic import Constant
 from eqdisc.fields.terms import TWO, K, N, Term, Variable, scale
 from eqdisc.search.compose import factors

@@ -110,7 +110,7 @@ def mechanical(variables: Sequence[Variable]) -> Iterator[Term]:
 
 
 def lagrangians(variables: Sequence[Variable]) -> Iterator[Law]:
-    """The acceleration of one of two linked bodies whose inertia depends on an angle, with every term that it may have."""
+    """The acceleration of one of two linked bodies whose inertia depends on an angle, with all its terms."""
     positions = [angle for angle in _angles(variables) if angle[0] == "var"]
     speeds = [v.x for v in variables if v.role == "rate"]
     for angle in _angles(variables) if len(speeds) <= 3 else ():
