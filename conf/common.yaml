@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 seed: 0
+max_time: null  # seconds, after which the best model so far is returned
 weighted: true  # false is plain least squares in the data's units
 
 # What is known of the truth. What is left null is estimated, and labelled so.
@@ -38,7 +39,7 @@ data:
 validate: null
 warmup: null
 
-# For Lightning's Trainer. Add any other of its options with a plus: +trainer.max_time=00:01:00:00
+# For Lightning's Trainer. Add any other of its options with a plus: +trainer.profiler=simple
 trainer:
   accelerator: cpu
   devices: 1

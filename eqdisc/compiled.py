@@ -9,13 +9,18 @@ import numba
 from numba.core import event
 
 
-def kernel[F: Callable[..., Any]](function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile on first use and keep the machine code on disk. Division by zero gives inf or NaN, as in NumPy."""
-    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "nogil": True}
+    options |= {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "nogil": True}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable
         return cast(F, numba.njit(**options)(function))
+
+
+def inner_kernel[F: Callable[..., Any]](function: F) -> F:
+    """A kernel that makes no arrays, and so need not count references to them, which would be most of a short call."""
+    return kernel(function, _nrt=False)
 
 
 def announced() -> AbstractContextManager[Any]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from copy import deepcopy
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from eqdisc.fitted.storage import files, plain
 from eqdisc.folders import ARRAYS, METRICS, REPORT, claimed, leads, write_whole
 from eqdisc.models.module import Network
 from eqdisc.modules import FieldModule, TrajectoryData
+from eqdisc.report.board import Board
 from eqdisc.report.progress import ProgressBar
 from eqdisc.result import Result
 from eqdisc.train.state import Recipe
 from eqdisc.train.trainer import Checkpoints, train
-lazy from eqdisc.report.board import Board
+lazy from eqdisc.options import check_number
 lazy from eqdisc.report.page import page
 
 
@@ -38,6 +40,7 @@ def fit(
     curvature: float | None = None,
     region: Array | None = None,
     truth: Mapping[str, str] | None = None,
+    max_time: float | None = None,
     trainer: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
@@ -57,7 +60,8 @@ def fit(
             is estimated. A network or a linear model is held to L and K.
         region: Points (n, dim) at which the error budget is to hold; by default those that the data cover.
         truth: The true equations, as {state: text}, where they are known. TensorBoard then shows the field's error.
-        trainer: Options for Lightning's `Trainer`, such as `accelerator`, `logger` and `max_time`.
+        max_time: The seconds after which training takes no further step. The result is its best so far, and says so.
+        trainer: Options for Lightning's `Trainer`, such as `accelerator` and `logger`.
         callbacks: Lightning callbacks.
         progress: Whether a long fit shows a bar, in a terminal or a notebook.
         attachments: Texts to save in `out` together with the result, by file name.
@@ -69,6 +73,9 @@ def fit(
         noise_bound=noise_bound, curvature=curvature, region=region, truth=truth,
     )  # fmt: skip
     trajectories, settings = TrajectoryData(data), dict(trainer or {})
+    if max_time is not None:
+        check_number("max_time", max_time, 0)
+        settings["max_time"] = timedelta(seconds=min(max_time, 1e9))
     module.chooses_precision, callbacks = "precision" not in settings, [*callbacks, *[ProgressBar()] * progress]
 
     with _threads(module):

@@ -1,6 +1,7 @@
 """The LightningModule and the LightningDataModule through which every fit runs."""
 
 import hashlib
+import time
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.accelerators import MPSAccelerator
+from lightning.pytorch.callbacks import Timer
 from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -182,6 +184,10 @@ class FieldModule(LightningModule):
 
     def on_train_start(self) -> None:
         self.hardware.device = str(self.trainer.strategy.root_device)
+        timers = [callback for callback in getattr(self.trainer, "callbacks", ()) if isinstance(callback, Timer)]
+        self.hardware.deadline = time.monotonic() + min(
+            (timer.time_remaining() or np.inf for timer in timers), default=np.inf
+        )
         for logger in self.loggers:
             logger.log_hyperparams(dict(flattened(plain(self.settings))))
 

@@ -25,7 +25,7 @@ from eqdisc.solve.systems import NOISE_KINDS, observe
 lazy from eqdisc.exchange.petab import read_petab
 lazy from eqdisc.train.state import Recipe
 
-_PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "trainer")
+_PASSED = ("seed", "lipschitz", "offset", "noise_bound", "curvature", "max_time", "trainer")
 _GROUPS = ("data", "model", "training", "system", "starts", "noise")
 # Each initial-value set, and how much finer a copy of it has to be to stand for the region that it samples.
 _STARTS: dict[str, tuple[Callable[..., Array], dict[str, int]]] = {

@@ -96,6 +96,11 @@ class Fit:
         """`gaps`, with NaN for the outliers too."""
         return np.where(self.problem.noise.excess > 0, np.nan, self.gaps)
 
+    def release(self) -> None:
+        """Free the arrays, after which only the field and the deviance can be read."""
+        for name in vars(self).keys() - {"problem", "field", "rss", "log_determinant"}:
+            delattr(self, name)
+
     def counting(self, redundancy: float) -> Self:
         """The same fit, with this many residuals counted as one."""
         other = copy(self)

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from eqdisc.compiled import kernel
+from eqdisc.compiled import inner_kernel, kernel
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.tree import FUNCTIONS, ONE, Expr
 
@@ -118,7 +118,7 @@ class Program:
         return out
 
 
-@kernel
+@inner_kernel
 def forward(code: Array, numbers: Array, first: int, last: int, z: Array, constants: Array, r: Array, m: int) -> None:
     """Fill the registers `r` for the first `m` of the points `z` (width, points)."""
     for i in range(last - first):
@@ -146,7 +146,7 @@ def forward(code: Array, numbers: Array, first: int, last: int, z: Array, consta
                 r[i, s] = _apply(kind, r[a, s], r[b, s])
 
 
-@kernel
+@inner_kernel
 def values_at(code: Array, numbers: Array, ends: Array, z: Array, constants: Array, r: Array, out: Array) -> None:
     """Every expression at one point `z` (width,), for other kernels. `r` has room for all the instructions."""
     for term in range(len(out)):

@@ -25,12 +25,13 @@ class Search:
 
     Args:
         tier: The highest tier of terms to consider.
+        frugal: Whether to keep only the score and the field of a model that loses.
     """
 
-    def __init__(self, current: Candidate, *, tier: int = 2):
+    def __init__(self, current: Candidate, *, tier: int = 2, frugal: bool = False):
         assert current.library is not None
         self.library: Library = current.library
-        self.best, self.tier = current, tier
+        self.best, self.tier, self._frugal = current, tier, frugal
         self.tried: dict[Support, Candidate | None] = {current.support: current}
         self._screen: Screen | None = None
 
@@ -145,6 +146,9 @@ class Search:
             fit = minimise(
                 current.fit.problem, field, x, steps=8 if patient else 12, abandon=None if patient else abandon
             )
-            self.tried[support] = candidate = replace(current, fit=fit, support=support) if fit else None
+            candidate = replace(current, fit=fit, support=support) if fit else None
             if candidate and candidate.score < self.best.score:
                 self.best = candidate
+            elif candidate and self._frugal:
+                candidate.fit.release()
+            self.tried[support] = candidate

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.integrate import RK45
 
-from eqdisc.compiled import kernel
+from eqdisc.compiled import inner_kernel
 from eqdisc.data.inputs import Array
 from eqdisc.data.samples import Samples
 from eqdisc.expressions.program import values_at
@@ -15,7 +15,8 @@ from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.transition import Solution
 from eqdisc.solve.signals import Signals, breaks
 
-_A, _B, _C, _E = (np.ascontiguousarray(part) for part in (RK45.A, RK45.B, RK45.C, RK45.E))
+# The last stage is at the end of the step.
+_A, _C, _E = np.vstack([np.c_[RK45.A, np.zeros(6)], RK45.B]), np.r_[RK45.C, 1], np.ascontiguousarray(RK45.E)
 _GAIN = 50  # evaluations of a formula here, in the time of the one from Python that efforts count
 _HUGE = 1e100  # times a state's size
 _STEPS, _STEPS_BY_INTERVAL = 200_000, 30  # beyond their sum, a problem counts as too stiff for this method
@@ -60,6 +61,7 @@ def solve(
     )
     floor = tolerance / 100 * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * size), size)
     most, room, status = int(min(_GAIN * effort / 6, _STEPS + _STEPS_BY_INTERVAL * len(h))), 2 * len(h) + 500, _FULL
+    work = np.zeros(wide.signature.width), np.empty(max(len(model[0]), len(dosing[0]))), np.empty(len(wide.parts))
     while status == _FULL:
         x, history = np.full((len(course), dim), np.nan), np.empty((room := min(4 * room, most + 1), 2 + 4 * dim))
         x[: len(known)] = known
@@ -67,6 +69,7 @@ def solve(
             model, dosing, np.r_[np.sort(np.concatenate(cuts)), np.inf],
             np.zeros((0, 2, dim)) if kicks is None else kicks,
             float(field.signature.interval), tolerance, floor, _HUGE * size, most, x, history,
+            work, np.empty(len(added)), x0.astype(float), np.empty(dim), np.zeros((7, dim)),
         )  # fmt: skip
     reached, history = np.flatnonzero(~np.isnan(x[:, 0])), history[:steps]
     between = np.interp(history[:, 0], elapsed, np.arange(len(course))).clip(max=reached[-1])
@@ -76,7 +79,7 @@ def solve(
     return Solution(x, position, nodes, float(last) if status == _DIVERGED else None, 6 * tries // _GAIN)
 
 
-@kernel
+@inner_kernel
 def _rates(
     model: Any, i: int, middle: float, now: float, state: Array, history: Array, steps: int, work: Any, out: Array
 ) -> None:
@@ -119,23 +122,21 @@ def _rates(
                 out[k] += matrix[term, k] * values[term]
 
 
-@kernel
+@inner_kernel
 def _input(polynomials: Array, elapsed: Array, i: int, k: int, now: float) -> float:
     s = (now - elapsed[i]) / max(elapsed[i + 1] - elapsed[i], 1e-300)
     return polynomials[i, k, 0] + s * (polynomials[i, k, 1] + s * (polynomials[i, k, 2] + s * polynomials[i, k, 3]))
 
 
-@kernel
+@inner_kernel
 def _solve(
     model: Any, dosing: Any, cuts: Array, kicks: Array, interval: float, tolerance: float, floor: Array, limit: Array,
-    most: int, x: Array, history: Array,
+    most: int, x: Array, history: Array, work: Any, added: Array, state: Array, trial: Array, k: Array,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Fill `x` from its first row. Returns the status, the steps taken, and the steps tried."""
     constants, elapsed, source, timing, dim = model[3], model[5], model[7], model[8], x.shape[1]
     code, numbers, ends, targets, fires, u = dosing
-    z, added = np.zeros(dim + len(timing) + u.shape[1] + 2), np.empty(len(targets))
-    work = z, np.empty(max(len(model[0]), len(code))), np.empty(len(model[4]))
-    state, trial, k = x[0].copy(), np.empty(dim), np.zeros((7, dim))
+    z = work[0]
     longest, steps, tries, cut, h = np.inf, 0, 0, 0, elapsed[-1]
     for j in range(len(source)):
         if source[j] < dim and timing[j] > 0:
@@ -163,9 +164,9 @@ def _solve(
                     for r in range(dim):
                         total = 0.0
                         for m in range(s):
-                            total += (_A[s, m] if s < 6 else _B[m]) * k[m, r]
+                            total += _A[s, m] * k[m, r]
                         trial[r] = state[r] + taken * total
-                    _rates(model, i, middle, now + taken * (_C[s] if s < 6 else 1.0), trial, history, steps, work, k[s])
+                    _rates(model, i, middle, now + taken * _C[s], trial, history, steps, work, k[s])
                 error = 1e-30
                 for r in range(dim):
                     total = 0.0

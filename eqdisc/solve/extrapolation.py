@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eqdisc.compiled import kernel
+from eqdisc.compiled import inner_kernel, kernel
 from eqdisc.data.inputs import Array
 from eqdisc.expressions.program import CONSTANT, Program, forward
 from eqdisc.expressions.tree import Expr, nodes_of, rewritten, var, variables
@@ -104,7 +104,7 @@ def evaluated(program: tuple[Array, Array, Array], x: Array, rest: Array, consta
     return registers[outputs].reshape(-1, rows, members).swapaxes(0, 1)
 
 
-@kernel
+@inner_kernel
 def _at(program: Any, state: Array, now: float, z: Array, constants: Array, r: Array, out: Array) -> None:
     code, numbers, outputs = program
     members = state.shape[1]
@@ -118,7 +118,7 @@ def _at(program: Any, state: Array, now: float, z: Array, constants: Array, r: A
             out[j, m] = r[outputs[j], m]
 
 
-@kernel
+@inner_kernel
 def _factorise(jacobian: Array, h: float, lu: Array, pivots: Array) -> None:
     """Of I − h·jacobian, with partial pivoting."""
     n = len(lu)
@@ -139,7 +139,7 @@ def _factorise(jacobian: Array, h: float, lu: Array, pivots: Array) -> None:
                     lu[i, j] -= lu[i, k] * lu[k, j]
 
 
-@kernel
+@inner_kernel
 def _substitute(lu: Array, pivots: Array, b: Array) -> None:
     n, members = b.shape
     for k in range(n):
@@ -162,7 +162,7 @@ def _substitute(lu: Array, pivots: Array, b: Array) -> None:
             b[i, m] *= inverse
 
 
-@kernel
+@inner_kernel
 def _step(rates: Any, state: Array, now: float, h: float, z: Array, constants: Array, r: Array, work: Any) -> None:
     """Fill the table: its row 0 with the change over `h`, and its row 1 with that of one order less."""
     jacobian, slope, f, trial, table, lu, pivots = work
@@ -292,7 +292,7 @@ def _solve(
     return total
 
 
-@kernel
+@inner_kernel
 def _cross(
     rates: Any, after: Any, crossed: int, before: Array, behind: Array, taken: float, state: Array, now: float,
     z: Array, constants: Array, r: Array, slope: Array, f: Array, assigned: Array,

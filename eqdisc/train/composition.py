@@ -1,5 +1,6 @@
 """The stage that composes rate laws, for equations that the library's terms only approximate."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -98,6 +99,10 @@ class Composer:
         self._rivals: dict[int, list[Law]] = {}
         self._budget = int(_BUDGET / (len(self.variables) + 2) / max(first.fit.x.size / 8000, 1))
 
+    @property
+    def _may_go_on(self) -> bool:
+        return self._budget > 0 and time.monotonic() < self.task.hardware.deadline
+
     def run(self) -> Candidate | None:
         """The fit with composed laws, under its first slack; None if it found none that is better."""
         changed, settled = False, set[int]()
@@ -117,9 +122,9 @@ class Composer:
                     or k in self.best.curved(thresholds.UNUSUAL_EQUATION)
                 )
             ]
-            if doubtful := [k for k in doubtful if k not in settled and self._budget > 0]:
+            if doubtful := [k for k in doubtful if k not in settled and self._may_go_on]:
                 self._prepare()
-            for k in takewhile(lambda _: self._budget > 0, sorted(doubtful, key=lambda k: looseness[k])):
+            for k in takewhile(lambda _: self._may_go_on, sorted(doubtful, key=lambda k: looseness[k])):
                 before = self.best
                 self._improve(k)
                 if self.best.score < before.score - thresholds.CLOSE_RIVAL:

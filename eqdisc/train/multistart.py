@@ -27,7 +27,7 @@ _TRIES, _DRAWN, _STEPS, _KEPT = (
 )  # in a step of training; the draws for a start; its steps; optima to hop from
 _AGREEING, _FEWEST = 4, 20  # starts from afar that must reach the best optimum, and tries in all
 _IDLE = 600  # tries without a gain, after which a rare optimum is trusted too
-_WORK = 9e9  # instructions of the solver, which take about a minute and a half
+_WORK = 7.5e9  # instructions of the solver, which take about a minute and a half
 _SAME = 0.05  # in the logarithm of the likelihood
 
 

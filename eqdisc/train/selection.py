@@ -16,6 +16,8 @@ from eqdisc.train.refit import climb, is_short, refit, wants_many_terms
 from eqdisc.train.state import State
 from eqdisc.train.task import Task
 
+_LARGE = 200_000  # nodes times states
+
 
 def explain_correlation(task: Task, state: State) -> State:
     """Take correlated residuals as noise with memory if that explains them, and else as the misses of the model."""
@@ -45,8 +47,9 @@ def select_terms(task: Task, state: State) -> State:
         best, *others = sorted([best, *_ties(task, state)], key=_convention(best))
         return State((best,), alternatives=tuple(Alternative(c.field, 0.0, 1.0) for c in others), memo=state.memo)
     slack = min(best.fit.problem.slack, 1 / best.fit.problem.samples.longest)
-    search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best)
-    search.climb(leaders=6)
+    frugal = exact and task.model.size is None
+    search = Search(refit(task, best, replace(best.fit.problem, slack=slack)) if exact else best, frugal=frugal)
+    search.climb(leaders=6 if best.fit.x.size < _LARGE else 3)
     search.survey(task.model.size)
     # The score of a short record is its whole likelihood, forecasts included.
     whole = exact or is_short(best)

@@ -19,6 +19,8 @@ from eqdisc.train.state import Recipe, Stage, State
 from eqdisc.train.structure.stage import challenge
 from eqdisc.train.task import Task
 
+_MEMORY = 6.5e9  # bytes
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shooting(Recipe):
@@ -40,6 +42,7 @@ class Shooting(Recipe):
                 raise InputError("A PEtab problem states its own noise. Leave out noise= and p.")
             return multistart.stages()
         if (model := network_of(task)) is None:
+            _check_size(task)
             return scored_stages(self.p, structure=task.model.is_open)
         return [
             *first_stages(task, model),
@@ -53,6 +56,16 @@ class Shooting(Recipe):
             Stage("roll out", descend_rollouts, 10),
             Stage("roll out", close_network, closing=True),
         ]
+
+
+def _check_size(task: Task) -> None:
+    """Gauss-Newton holds a few matrices of the states by the states for every sample."""
+    dim = task.signature.dim
+    if len(task.samples) > (most := int(_MEMORY / (1000 + 200 * task.signature.width + 480 * dim**2))):
+        raise InputError(
+            f"There are {len(task.samples):,} samples, and with {dim} state(s) the limit is {most:,}. "
+            "Keep every few rows, or a stretch of them with window=."
+        )
 
 
 def first_stages(task: Task, model: NeuralModel, size: int | None = None) -> list[Stage]:

@@ -54,11 +54,13 @@ class Hardware:
     Attributes:
         double: Whether they are in double precision; by default where single would not resolve the noise.
         module: The user's own torch module, which they train in place.
+        deadline: When training is to stop, on the clock of `time.monotonic`. A long search ends early to keep it.
     """
 
     device: str = "cpu"
     double: bool | None = None
     module: Any = None
+    deadline: float = np.inf
 
 
 class Task:

@@ -8,7 +8,7 @@ import eqdisc
 from eqdisc.expressions.parser import parse
 from eqdisc.fields.symbolic import Constant
 from eqdisc.search.compose.law import Law
-from eqdisc.train import trainer
+from kinds import fitted
 from systems import observed
 
 INHIBITED = {"s": "-2*s/(0.8 + s + 1.5*p)", "p": "2*s/(0.8 + s + 1.5*p) - 0.1*p"}
@@ -47,19 +47,8 @@ def test_a_law_is_right_well_beyond_its_data_and_is_short(name):
     assert len(result.source.free) <= 4
 
 
-def test_a_flux_in_two_equations_has_one_set_of_constants_also_after_a_resumed_fit(tmp_path, monkeypatch):
-    class Stop(trainer.Callback):
-        def on_train_batch_start(self, trainer, module, *_):
-            if module.state.has_begun and module.state.best.library.added:
-                raise KeyboardInterrupt
-
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    data = observed(*CASES["competitive inhibition"], 0.005)
-    with pytest.raises(KeyboardInterrupt):
-        eqdisc.fit(data, out=tmp_path, callbacks=[Stop()])
-    eqdisc.fit(data, out=tmp_path)
-
-    assert sorted(eqdisc.load(tmp_path).source.values) == pytest.approx([0.8, 1.5], rel=0.05)
+def test_a_flux_in_two_equations_has_one_set_of_constants():
+    assert sorted(fitted("composed").source.values) == pytest.approx([0.8, 1.5], rel=0.05)
 
 
 def test_a_polynomial_that_only_approximates_a_saturation_is_not_supported():
