@@ -50,6 +50,7 @@ class Fit:
         system = augmented(problem, field, self.step, reading, self.columns, opening)
         residual, self.variance, correction = problem.working_residuals(self.predicted)
         self._filter = Filter(system.transition, system.process, self.variance, mesh.first, system.rows)
+        self._residual = residual
         self.spread, self._size, self._opening = self._filter.spread, system.process.shape[1], None
         self.columns = self.columns if free else self.columns[..., :0]
         if system.opening is not None:
@@ -140,7 +141,10 @@ class Fit:
 
     def _moves(self, push: Array, left: Array, step: Array) -> tuple[Array, Array]:
         opening = None if self._opening is None else self._opening @ np.r_[step, 1]
-        moves, dim = self._filter.smooth(self._padded(self.step.miss + push), left, opening)[0], self.x.shape[1]
+        moves, dim = (
+            self._filter.smooth(self._padded(self.step.miss + push), left, opening, self._residual)[0],
+            self.x.shape[1],
+        )
         effects = moves[self.problem.mesh.first, self._size - len(self.field.varying) :]
         return moves[:, :dim] - (moves[:, dim:] if self.problem.noise.memory.any() else 0.0), effects
 

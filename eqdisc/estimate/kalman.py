@@ -64,18 +64,34 @@ class Filter:
         return covariances
 
     def smooth(
-        self, push: Array, innovations: Array, opening: Array | None = None, *, leverage: bool = False
+        self,
+        push: Array,
+        innovations: Array,
+        opening: Array | None = None,
+        residual: Array | None = None,
+        *,
+        leverage: bool = False,
     ) -> tuple[Array, Array, Array]:
         """The best δx (n, dim) when each step adds push (n - 1, dim) and the regression leaves `innovations`.
 
-        Each run's first node moves by its `opening` (runs, dim).
+        Each run's first node moves by its `opening` (runs, dim). Given the `residual`, the states' own innovations are
+        found afresh on the way. Otherwise a chaotic system magnifies their rounding without end.
         Also returns each reading's residual divided by its variance and, if asked, the variance of that.
         """
         moves = np.zeros(self._before.shape[:2])
         if opening is not None:
             moves[self._arrays[1]] = opening
         pull, information = np.empty(len(self.spread)), np.empty(len(self.spread) * leverage)
-        _smooth(*self._arrays, self._before, push, innovations, moves, pull, information)
+        _smooth(
+            *self._arrays,
+            self._before,
+            push,
+            innovations,
+            np.empty((0, 0)) if residual is None else residual,
+            moves,
+            pull,
+            information,
+        )
         return moves, pull, information
 
 
@@ -189,7 +205,7 @@ def _whiten(
 @kernel
 def _smooth(
     transition: Array, first: Array, seen: Array, rows: Array, gain: Array, spread: Array,
-    before: Array, push: Array, innovations: Array, moves: Array, pull: Array, information: Array,
+    before: Array, push: Array, innovations: Array, residual: Array, moves: Array, pull: Array, information: Array,
 ) -> None:  # fmt: skip
     (n, dim), selected, own = moves.shape, seen.shape[1] - rows.shape[1], np.empty(moves.shape[1])
     state, row = np.zeros(dim), 0
@@ -202,8 +218,9 @@ def _smooth(
             state[r] = moves[i, r]
         for k in range(seen.shape[1]):
             if seen[i, k]:
+                gap = residual[i, k] - state[k] if len(residual) and k < selected else spread[row] * innovations[row]
                 for r in range(dim):
-                    state[r] += gain[row, r] * spread[row] * innovations[row]
+                    state[r] += gain[row, r] * gap
                 row += 1
     # Backward: the adjoint of what comes later, and its covariance (Durbin and Koopman's r and N).
     adjoint, later = np.zeros(dim), np.zeros((dim, dim))

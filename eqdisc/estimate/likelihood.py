@@ -10,7 +10,7 @@ from eqdisc.data.samples import Samples
 from eqdisc.estimate.descent import Damping, descend
 from eqdisc.expressions.tree import Expr
 from eqdisc.fields.symbolic import SymbolicField
-from eqdisc.solve.reactions import NUDGE, Reactions
+from eqdisc.solve.reactions import NUDGE, Reactions, least_size
 
 _DAMPING = Damping(least=1e-7, most=1e7, rise=5, fall=4)
 _LONGEST = 2.5  # step in a logarithm
@@ -22,9 +22,6 @@ class Likelihood:
 
     Args:
         exprs: The outputs, and then their standard deviations.
-
-    Attributes:
-        size: The states' sizes, for the solver.
     """
 
     def __init__(
@@ -40,7 +37,6 @@ class Likelihood:
         self.y = samples.y[:, samples.dim :][self._seen]
         self._priors = [(field.place(name), *prior) for name, prior in priors.items()]
         self.constant = len(self.y) * np.log(2 * np.pi) / 2 + np.log(self.y[self._logs]).sum()
-        self.size = np.full(samples.dim, 1e-9)
 
     def scaled(self, values: Array) -> Array:
         return np.where(self._relative, np.log(np.abs(values) + 1e-300), np.arcsinh(values / self._unit))
@@ -51,8 +47,8 @@ class Likelihood:
     def solved(self, scaled: Array, tolerance: float) -> tuple[Array, Array, Array]:
         """For a bundle of constants: the states, the outputs and their deviations, each (rows, count, members)."""
         field, s, constants = self.field, self.samples, self.values(scaled)
-        x0 = self.transition.begun(field, constants, s, self.size, tolerance)
-        x = self.transition.bundles(field).solve(x0, constants, s.t, s.u, s.first, self.size, tolerance)
+        x0 = self.transition.begun(field, constants, s, tolerance)
+        x = self.transition.bundles(field).solve(x0, constants, s.t, s.u, s.first, least_size(x0), tolerance)
         outputs, deviations = np.split(
             self.transition.evaluated(field, self._exprs, x, np.c_[s.u, s.t], constants), 2, axis=1
         )
@@ -85,7 +81,8 @@ class Point:
     def __init__(self, likelihood: Likelihood, scaled: Array, tolerance: float):
         self.likelihood, self.scaled, self.tolerance = likelihood, scaled, tolerance
         gaps, logs, roots = likelihood.terms(scaled[:, None], tolerance)
-        self.log_likelihood = -float(np.sum((gaps / np.exp(logs)) ** 2 / 2 + logs) + likelihood.constant)
+        self.mean_square = float(np.mean((gaps / np.exp(logs)) ** 2))
+        self.log_likelihood = -float(len(gaps) * self.mean_square / 2 + logs.sum() + likelihood.constant)
         self.cost = float(
             np.nan_to_num(np.sum(roots**2) / 2 - self.log_likelihood, nan=np.inf, posinf=np.inf, neginf=np.inf)
         )
@@ -135,7 +132,7 @@ class Point:
             gain = before.cost - here.cost
             if (
                 status != "out of steps"
-                or gain < 10 * self.tolerance**0.7
+                or gain < 3 * self.tolerance**0.5
                 or here.cost - gain * (6 if taken else 20) > bar
             ):
                 break

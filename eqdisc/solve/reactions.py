@@ -44,7 +44,7 @@ class Reactions(Transition):
         program = field.once((Bundles, exprs), lambda: self.bundles(field).compiled(exprs, field.signature.variables))
         return evaluated(program, x, rest, constants)
 
-    def begun(self, field: SymbolicField, constants: Array, samples: Samples, size: Array, tolerance: float) -> Array:
+    def begun(self, field: SymbolicField, constants: Array, samples: Samples, tolerance: float) -> Array:
         """The start of each run under a bundle of `constants`, (runs, dim, members)."""
         signature, rest = field.signature, np.c_[samples.u, samples.t][samples.first]
         x, before = np.zeros((len(rest), signature.dim, constants.shape[1])), rest.copy()
@@ -58,14 +58,14 @@ class Reactions(Transition):
         before, rows, alike = np.unique(before, axis=0, return_index=True, return_inverse=True)
         t, first = np.tile([0, _FOREVER * np.ptp(samples.t)], len(rows)), np.tile([True, False], len(rows))
         steady = self.bundles(field).solve(
-            x[rows], constants, t, before[:, :-1].repeat(2, axis=0), first, size, tolerance, settle=True
+            x[rows], constants, t, before[:, :-1].repeat(2, axis=0), first, least_size(x), tolerance, settle=True
         )
         exprs = tuple(self.settled.get(k, var(state)) for k, state in enumerate(signature.states))
         return self.evaluated(field, exprs, steady[1::2][alike], rest, constants)
 
     def opening(self, field: Any, x: Array, mesh: Mesh, pinned: Array) -> Opening | None:
         constants, steps = _nudged(field.values, field.strides)
-        starts, known = self.begun(field, constants, mesh.samples, _size(x), TIGHT), ~np.isnan(pinned)
+        starts, known = self.begun(field, constants, mesh.samples, TIGHT), ~np.isnan(pinned)
         columns = (starts[..., 1:] - starts[..., :1]) / steps
         return Opening(np.where(known, starts[..., 0] - x[mesh.first], 0.0), columns * known[..., None])
 
@@ -121,6 +121,12 @@ def _nudged(values: Array, strides: Array) -> tuple[Array, Array]:
     """A bundle of the constants as they are and with each nudged in turn, and the nudges."""
     steps = NUDGE * strides
     return values[:, None] + np.c_[np.zeros(len(values)), np.diag(steps)], steps
+
+
+def least_size(x0: Array) -> Array:
+    """For each state of a bundle of starts, the size under which its errors need not be relative to it."""
+    largest = np.nan_to_num(np.abs(x0[..., 0]), posinf=0).max(axis=0)
+    return 1e-4 * np.where(largest > 0, largest, 1e-2 * (largest[largest > 0].min() if largest.any() else 1e-3))
 
 
 def _size(x: Array) -> Array:

@@ -18,21 +18,18 @@ from eqdisc.solve.reactions import TIGHT, Reactions
 from eqdisc.train.state import Stage, State
 from eqdisc.train.task import Task
 
-_ROUGH, _FINE = 1e-4, 1e-7  # the solver's tolerances, in the search and at an optimum
-_TRIES, _DRAWN, _STEPS, _KEPT = (
-    10,
-    4,
-    200,
-    4,
-)  # in a step of training; the draws for a start; its steps; optima to hop from
-_AGREEING, _FEWEST = 4, 20  # starts from afar that must reach the best optimum, and tries in all
+_ROUGH, _FINE = 1e-4, 1e-6  # the solver's tolerances, in the search and at an optimum
+_TRIES, _DRAWN = 4, 4  # in a step of training, and the draws of which a start is the best
+_STEPS, _KEPT = 200, 4  # in a try, and the optima to hop from
+_AGREEING, _FEWEST = 4, 40  # starts from afar that must reach the best optimum, and tries since the last gain
+_EXPLAINED = 2.0  # the mean square of the standardised residuals
 _IDLE = 600  # tries without a gain, after which a rare optimum is trusted too
 _WORK = 7.5e9  # instructions of the solver, which take about a minute and a half
-_SAME = 0.05  # in the logarithm of the likelihood
+_SAME = 0.1  # in the logarithm of the likelihood
 
 
 def stages() -> list[Stage]:
-    return [Stage("start", search, 30), Stage("roll out", conclude, closing=True)]
+    return [Stage("start", search, 100), Stage("roll out", conclude, closing=True)]
 
 
 def _likelihood(task: Task) -> Likelihood:
@@ -57,30 +54,32 @@ def search(task: Task, state: State) -> State:
     solver, optima = likelihood.transition.bundles(likelihood.field), memo["optima"]
     solver.work, least = memo["work"], optima[0, 0] if len(optima) else np.inf
     for attempt in range(_TRIES if len(likelihood.low) else 1):
-        afar = len(optima) < 2 or state.repeats < 2 or attempt % 3 == 0
+        afar = len(optima) < 2 or state.repeats < 6 or attempt % 3 == 0
         starts = [
             _drawn(task, likelihood, rng) if afar else _hopped(likelihood, optima, rng)
             for _ in range(_DRAWN if afar else 1)
         ]
         point = min((likelihood.at(start, _ROUGH) for start in starts), key=lambda point: point.cost)
         point = point.improved(_STEPS, optima[-1, 0] if len(optima) >= _KEPT else np.inf)
-        if len(optima) and point.cost < optima[0, 0] + 1:
-            point = likelihood.at(point.scaled, _FINE).improved(_STEPS)
+        if not len(optima) or point.cost < optima[0, 0] + 3 * _SAME:
+            point = likelihood.at(point.scaled, _FINE).improved(20)
         if point.cost < np.inf:
             best = optima[0, 0] if len(optima) else np.inf
             new = point.cost < best - _SAME
             memo["agreeing"] = (not new) * memo["agreeing"] + (afar and point.cost < best + _SAME)
             memo["idle"], optima = (memo["idle"] + 1) * (not new), _with(optima, point)
-    agreed = memo["agreeing"] >= _AGREEING and (state.repeats + 1) * _TRIES >= _FEWEST
+    # Many starts may agree on a plateau where the model explains nothing.
+    agreed = memo["agreeing"] >= _AGREEING and memo["idle"] >= _FEWEST
+    agreed = agreed and likelihood.at(optima[0, 1:], _ROUGH).mean_square < _EXPLAINED
     done = agreed or not len(likelihood.low) or memo["idle"] >= _IDLE or solver.work > _WORK
-    if not len(optima) and (done or state.repeats > 5):
+    if not len(optima) and (done or state.repeats > 20):
         raise FitError(
             "The model cannot be solved from any start within its bounds. Check them, and its initial values."
         )
     state = replace(state, again=not done).noting(**memo | {"optima": optima, "work": solver.work})
     if len(optima) and optima[0, 0] < least - _SAME and (fit := _as_fit(task, likelihood, optima[0, 1:])):
         return state.holding(Candidate(fit))
-    if not (state.has_begun or done or state.repeats > 5):
+    if not (state.has_begun or done or state.repeats > 20):
         return search(task, replace(state, repeats=state.repeats + 1))
     if not state.has_begun:
         raise FitError("The model cannot be solved precisely at its best constants. Narrow their bounds.")
@@ -145,7 +144,7 @@ def _as_fit(task: Task, likelihood: Likelihood, scaled: Array) -> Fit | None:
 def conclude(task: Task, state: State) -> State:
     """Settle the best optimum, and find its intervals from Fisher's information in the scaled constants."""
     likelihood = _likelihood(task)
-    point = likelihood.at(state.memo["optima"][0, 1:], TIGHT).improved(_STEPS)
+    point = likelihood.at(likelihood.at(state.memo["optima"][0, 1:], _FINE / 10).improved(30).scaled, TIGHT)
     if point.cost == np.inf or (fit := _as_fit(task, likelihood, point.scaled)) is None:
         fit = state.best.fit
         point = likelihood.at(likelihood.scaled(fit.field.parameters[:, None])[:, 0], _ROUGH)

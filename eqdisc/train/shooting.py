@@ -9,7 +9,7 @@ from eqdisc.errors import InputError
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
 from eqdisc.models.reactions import ReactionModel
-from eqdisc.train import continuation, formulas, multistart, selection, variants
+from eqdisc.train import continuation, formulas, multistart, selection, variants, wide
 from eqdisc.train.composition import compose_laws
 from eqdisc.train.network import newton, shallow, twin
 from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak_form
@@ -43,7 +43,7 @@ class Shooting(Recipe):
             return multistart.stages()
         if (model := network_of(task)) is None:
             _check_size(task)
-            return scored_stages(self.p, structure=task.model.is_open)
+            return wide.stages() if wide.is_wide(task) else scored_stages(self.p, structure=task.model.is_open)
         return [
             *first_stages(task, model),
             Stage("start", shallow.fit_weak_form, 15),

@@ -9,6 +9,7 @@ from eqdisc.data.starts import sobol
 from eqdisc.estimate import chunks
 from eqdisc.solve.systems import observe
 from eqdisc.train.network import newton, shallow, start
+from systems import assert_recovers, observed
 
 STARTS = sobol(2, 40, half_width=1.5)
 
@@ -60,3 +61,17 @@ def test_units_beyond_the_normal_equations_are_trained_too(monkeypatch):
     narrow, wide = (eqdisc.fit(data, eqdisc.ReluMLP(width=width)) for width in (1, 100))
     assert wide.source.width >= 100
     assert error(wide) < error(narrow) / 4
+
+
+def test_many_states_are_discovered_from_a_long_chaotic_run():
+    names = [f"x{k}" for k in range(20)]
+    truth = {
+        x: f"{names[k - 1]}*{names[(k + 1) % 20]} - {names[k - 1]}*{names[k - 2]} - {x} + 8"
+        for k, x in enumerate(names)
+    }
+    start = 2 + 3 * np.random.default_rng(0).normal(size=20)
+
+    result = eqdisc.fit(observed(truth, [start], np.arange(1000) * 0.03))
+
+    assert_recovers(result, truth, 0.02)
+    assert result.verdict == "supported"

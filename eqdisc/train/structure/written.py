@@ -23,6 +23,7 @@ from eqdisc.search.linear_structure import effective_size
 from eqdisc.search.realisation import without
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
+from eqdisc.search.stepwise import spare_weights
 from eqdisc.solve.signals import Signals
 from eqdisc.train.misspecified import with_redundancy
 from eqdisc.train.refit import refit, with_fitted_noise
@@ -105,19 +106,9 @@ def _spare_constants(fit: Fit) -> list[str]:
     """The gains, offsets and dead times that are not worth their price, by backward elimination."""
     field: Any = fit.field
     size = independent_residuals(fit)
-    values, covariance = field.parameters.copy(), fit.counting(1.0).covariance()[0] * fit.problem.rows / size
-    open_, spare = [j for j, c in enumerate(field.slots) if re.fullmatch(r"(b|c|d|lag)\d+", c.name)], []
-    while open_:
-        j = min(open_, key=lambda j: values[j] ** 2 / covariance[j, j])
-        if not values[j] ** 2 < np.log(size) * covariance[j, j]:
-            break
-        values, covariance = (
-            values - covariance[j] * values[j] / covariance[j, j],
-            covariance - np.outer(covariance[j], covariance[j]) / covariance[j, j],
-        )
-        open_.remove(j)
-        spare.append(field.slots[j].name)
-    return spare
+    open_ = [bool(re.fullmatch(r"(b|c|d|lag)\d+", c.name)) for c in field.slots]
+    spare = spare_weights(fit.counting(1.0), np.where(open_, np.log(size) * fit.problem.rows / size, -np.inf))
+    return [field.slots[j].name for j in spare]
 
 
 def _with_terms(root: Task, state: State, plain: Sindy, seen: set[Any]) -> State | None:
