@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ import numpy as np
 
 from eqdisc.data.tables import formats
 from eqdisc.data.tables.clock import SECONDS, TIME_FORMATS, natural_unit
-from eqdisc.data.tables.roles import Record, Roles, assign
-from eqdisc.data.tables.table import Options, Table, folded, listed, quoted
+from eqdisc.data.tables.roles import Record, assign
+from eqdisc.data.tables.shapes import reshaped
+from eqdisc.data.tables.table import Options, Roles, Table, folded, listed, quoted
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.errors import InputError
 lazy from eqdisc.data.tables.formats.frame import read_frame
@@ -43,10 +45,10 @@ def read(
     time_format: str | None = None,
     timezone: str | None = None,
 ) -> Trajectories:
-    """Trajectories from a table with one row for each sample. Whatever had to be inferred is in their `notes`.
+    """Trajectories from a table of samples. Whatever had to be inferred is in their `notes`.
 
     Args:
-        source: A text, Excel, .npz or .mat file, a pandas DataFrame, or a list of these, each with its own runs.
+        source: A file of text, sheets or arrays, a pandas DataFrame, or a list of these, each with its own runs.
         inputs: Columns that drive the system, or {new name: column}.
         between: What the inputs do between samples, as for `Trajectories`.
         doses: Columns of amounts that are given at once, at their row's time. A reading on that row comes after.
@@ -81,21 +83,29 @@ def read(
         counts=list(_by_name("counts", counts)),
         ignore=list(_by_name("ignore", ignore)),
     )
-    records = [assign(_table(one, k, len(sources), options), roles, options) for k, one in enumerate(sources)]
+    options = replace(options, stepped=step is not None)
+    records = [
+        assign(*reshaped(_table(one, k, len(sources), options), roles, options), options)
+        for k, one in enumerate(sources)
+    ]
+    dosed = list(dict.fromkeys([*given, *(name for record in records for name in record.doses)]))
     notes = _notes(records)
     t, unit = _common_times(records, time_unit, notes)
     x = _common_states(records, notes, keep_empty=states is not None)
     parts = [(k, label, rows) for k, record in enumerate(records) for label, rows in record.runs.items()]
     stems = _short_names(records)
     tables = [np.column_stack([columns[k] for columns in x.values()]) for k in range(len(records))]
-    series = {name: [records[k].inputs[name][rows] for k, _, rows in parts] for name in roles.inputs}
+    series = {
+        name: [records[k].inputs.get(name, np.zeros(len(tables[k])))[rows] for k, _, rows in parts]
+        for name in (*roles.inputs, *dosed)
+    }
     try:
         data = Trajectories(
             t,
             [tables[k][rows] for k, _, rows in parts],
             list(x),
-            inputs={name: runs for name, runs in series.items() if name not in given},
-            doses={name: series[name] for name in given},
+            inputs={name: runs for name, runs in series.items() if name not in dosed},
+            doses={name: series[name] for name in dosed},
             errors=_beside("errors", records, x),
             censored=_beside("censored", records, x),
             counts=roles.counts,

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,9 @@ import numpy as np
 from eqdisc.data.tables import names
 from eqdisc.data.tables.clock import is_moment
 from eqdisc.data.tables.numerals import TWO_READINGS, is_missing, is_number
-from eqdisc.data.tables.table import Table, check_names, check_size, listed, quoted, tidy
+from eqdisc.data.tables.settings import sampling
+from eqdisc.data.tables.table import TEXT, Options, Row, Table, check_names, check_size, listed, quoted, tidy
 from eqdisc.errors import InputError
-
-Row = tuple[int, list[str]]
-TEXT = np.dtypes.StringDType()
 
 _HEAD_ROWS, _HEAD_CELLS = 500, 50_000
 _BLOCK_CELLS = 100_000
@@ -41,15 +39,21 @@ def cell_text(value: Any, decimal: str | None) -> str:
     return str(int(value)) if isinstance(value, bool | np.bool_) else str(value)
 
 
-def table_from_rows(source: str, rows: Iterable[Row], *, row_word: str = "line", separator: str | None = None) -> Table:
+def table_from_rows(
+    source: str, rows: Iterable[Row], options: Options, *, row_word: str = "line", separator: str | None = None
+) -> Table:
     """The table in `rows`, each of which is a line number and that line's cells."""
     filled = (row for row in rows if "".join(row[1]).strip())
     head = _head(source, filled)
     start, numeric = _first_data_row(source, head)
     if all(names.time_rank(row[0]) < 3 for _, row in head[:start]) and names.time_rank(head[start][1][0]) >= 3:
-        raise InputError(f"{source}, {row_word} {head[start][0]}: time runs along a row. Transpose the table.")
+        raise InputError(
+            f"{source}, {row_word} {head[start][0]}: time seems to run along this row, but is not three or more rising "
+            "times above labelled rows. Correct it, or transpose the table."
+        )
     header, units = _header(head[:start], numeric, separator)
     table = Table(source, {}, np.empty(0), row_word, separator=separator)
+    table.sampling = sampling(head[:start], options.decimal)
 
     if header:
         line, titles = header[0], _titles(header[1], separator)
@@ -60,7 +64,12 @@ def table_from_rows(source: str, rows: Iterable[Row], *, row_word: str = "line",
     if skipped:
         table.notes.append(f"Skipped {len(skipped)} {row_word}(s) above the data, from {_shown(skipped[0][1])}.")
     columns = [title or f"column {k + 1}" for k, title in enumerate(titles)]
-    check_names(f"{source}, {row_word} {line}", columns)
+    if len(set(columns)) < len(columns):
+        above = [cells for number, cells in head[:start] if number < line]
+        table.headings = _headings(columns, above[-1] if above else [])
+        if len(table.headings) < len(columns):
+            check_names(f"{source}, {row_word} {line}", columns)
+        columns = list(table.headings)
 
     body = _even_rows(table, chain(head[start:], filled), len(columns), header[1] if header else [])
     cells, lines = _collected(source, body, len(columns))
@@ -73,11 +82,34 @@ def table_from_rows(source: str, rows: Iterable[Row], *, row_word: str = "line",
     for k, column in enumerate(columns):
         if titles[k] or any(cell.strip() for cell in cells[:end, k]):
             table.columns[column] = cells[:end, k]
+    if not header:
+        _drop_settings(table)
     table.unnamed = [column for column, title in zip(columns, titles, strict=True) if header and not title]
     if units:
         table.units = dict(zip(columns, units[1], strict=False))
         table.notes.append(f"Took {row_word} {units[0]} as units: {listed(units[1])}.")
     return table
+
+
+def _headings(titles: list[str], above: list[str]) -> dict[str, tuple[str, str]]:
+    """A name for each column that sets apart those of one title, with the cell above the title, and the title."""
+    cells = [tidy(cell) for cell in above[: len(titles)]] + [""] * (len(titles) - len(above))
+    if sum(map(bool, cells)) < 2:
+        cells = [""] * len(titles)
+    found, group, counts, seen = {}, "", Counter(titles), Counter[str]()
+    for cell, title in zip(cells, titles, strict=True):
+        group, seen[title] = cell or group, seen[title] + 1
+        name = f"{group}: {title}" if group and f"{group}: {title}" not in found else f"{title} #{seen[title]}"
+        found[name if counts[title] > 1 else title] = cell, title
+    return found
+
+
+def _drop_settings(table: Table) -> None:
+    """Take off a list of settings that stands to the left of the samples, and ends before they do."""
+    short = list(takewhile(lambda name: not table.columns[name][-1].strip(), table.columns))
+    if 1 < len(short) < len(table.columns) and not any(map(is_value, table.columns[short[0]].tolist())):
+        table.notes.append(f"Left out {listed(short)}, which hold settings.")
+        table.columns = {name: column for name, column in table.columns.items() if name not in short}
 
 
 def _shown(cells: list[str]) -> str:
@@ -103,17 +135,24 @@ def _head(source: str, rows: Iterator[Row]) -> list[Row]:
     return head
 
 
-def _is_comment(cell: str) -> bool:
+def is_comment(cell: str) -> bool:
     """`#N/A` and the label `#3` are cells, not comments."""
     return cell.startswith(("#", "```", "//")) and not is_missing(cell) and not cell[1:].isdigit()
 
 
 def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
     """Where the data start, and which columns hold values, judged by the richest unbroken stretch of values."""
-    values = [[] if _is_comment(row[0]) else [k for k, cell in enumerate(row) if is_value(cell)] for _, row in head]
+    values = [[] if is_comment(row[0]) else [k for k, cell in enumerate(row) if is_value(cell)] for _, row in head]
     stretches = [list(rows) for has, rows in groupby(range(len(head)), key=lambda r: bool(values[r])) if has]
     if not stretches:
         raise _no_numbers(source)
+
+    def is_headed(rows: list[int]) -> bool:
+        """Whether the row above names a time over values, for the first time."""
+        titles = head[rows[0] - 1][1] if rows[0] and len(rows) > 2 else []
+        timed = any(k < len(titles) and names.time_rank(titles[k]) >= 3 for k in values[rows[0]])
+        return timed and all(row != titles for _, row in head[: rows[0] - 1])
+
     stretch = max(reversed(stretches), key=lambda rows: sum(len(values[r]) - 0.9 for r in rows))
     counts = Counter(k for r in stretch for k in values[r])
     numeric = sorted(k for k, count in counts.items() if 4 * count >= max(counts.values()))
@@ -123,14 +162,18 @@ def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
         return [row[k] for k in numeric if k < len(row) and k not in values[r] and not is_missing(row[k])]
 
     # A remark in the middle of the data must not turn everything above it into a title.
-    earlier = (r for r in range(stretch[0]) if set(values[r]) >= set(numeric) and len(numeric) > 1)
-    sparse = (r for r in range(stretch[0]) if numeric[0] in values[r] and not texts(r) and not numeric[0])
+    named = any(head[r][1][0].strip() for r in stretch)
+    before = [] if is_headed(stretch) else [r for r in range(stretch[0]) if named or not head[r][1][0].strip()]
+    earlier = (r for r in before if set(values[r]) >= set(numeric) and len(numeric) > 1)
+    sparse = (r for r in before if numeric[0] in values[r] and not texts(r) and not numeric[0])
     start = min(next(earlier, stretch[0]), next(sparse, stretch[0]))
     # Columns may be named by numbers, such as wavelengths; then only the time's name gives the header away.
     for r in range(start, stretch[-1]):
         if not texts(r):
             break
-        if any(names.time_rank(cell) >= 3 for cell in texts(r)):
+        # A row of units may end in settings, which stand beside the columns of samples.
+        beside = not set(values[r]) & set(values[r + 1]) and len(texts(r)) >= len(values[r + 1])
+        if any(names.time_rank(cell) >= 3 for cell in texts(r)) or (len(values[r + 1]) > 1 and beside):
             start = r + 1
     return start, numeric
 
@@ -145,6 +188,11 @@ def _titles(cells: list[str], separator: str | None) -> list[str]:
 def _header(above: list[Row], numeric: list[int], separator: str | None) -> tuple[Row | None, Row | None]:
     """The row of names and the row of units, among the rows above the data."""
 
+    details = (row for row in above if not is_comment(row[1][0]))
+    last_detail = max(
+        (line for line, row in details if any(is_value(row[k]) for k in numeric if k < len(row))), default=0
+    )
+
     def likeness(row: Row) -> tuple[bool, ...]:
         """Signs of a header, strongest first. A title is too narrow, "Date, 2024-01-31" is a detail, groups repeat."""
         titles = _titles(row[1], separator)
@@ -153,8 +201,9 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
         return (
             covered >= max(len(numeric) - 1, 2) or covered == len(numeric),
             row is above[-1] or not named[1:] or not all(map(is_value, named[1:])),
+            row[0] >= last_detail,
             any(names.time_rank(title) >= 3 for title in named),
-            not _is_comment(row[1][0]),
+            not is_comment(row[1][0]),
             len(set(named)) == len(named),
             not all(map(names.is_unit, titles)),
         )
@@ -163,17 +212,33 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
     if not candidates:
         return None, None
     header = max(reversed(candidates), key=likeness)
-    if not likeness(header)[0] and _is_comment(header[1][0]):
+    if not likeness(header)[0] and is_comment(header[1][0]):
         return None, None
+    place, titles = above.index(header), list(filter(None, _titles(header[1], separator)))
+    if place and len(set(titles)) < len(titles) and all(map(names.is_unit, titles)) and likeness(above[place - 1])[0]:
+        return above[place - 1], header  # channels that are named by numbers
+    if (
+        header is not above[-1]
+        and _is_title(titles)
+        and all(map(names.is_unit, above[-1][1]))
+        and likeness(above[-1])[0]
+    ):
+        return above[-1], above[-1]
     below = above[above.index(header) + 1 :]
-    return header, next((row for row in below if not _is_comment(row[1][0]) and any(map(names.is_unit, row[1]))), None)
+    return header, next((row for row in below if not is_comment(row[1][0]) and any(map(names.is_unit, row[1]))), None)
+
+
+def _is_title(cells: list[str]) -> bool:
+    """Whether the cells say which run this is, as `Decay, run 3` does, and nothing of time."""
+    timed = any(names.time_rank(cell) or names.hints_at_time(cell) for cell in cells)
+    return not timed and sum(bool(cell) and names.run_mark(cell) == cell for cell in cells) == 1
 
 
 def _even_rows(table: Table, rows: Iterable[Row], width: int, header: list[str]) -> Iterator[Row]:
     """Data rows of exactly `width` cells."""
     comments, short = [], []
     for line, cells in rows:
-        if (cells[0][:1] in "#`/" and _is_comment(cells[0])) or cells == header:
+        if (cells[0][:1] in "#`/" and is_comment(cells[0])) or cells == header:
             comments.append(line)
             continue
         if len(cells) != width:

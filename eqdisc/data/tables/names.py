@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from eqdisc.data.tables.table import folded
 
 _SPELLINGS = {
+    "ps": "ps picoseconds",
     "ns": "ns nanoseconds",
     "µs": "us μs usec micros microseconds",
     "ms": "ms msec millis milliseconds",
@@ -23,10 +24,17 @@ _TIME = r"time|elapsed(?: ?time)?|time ?point|zeit|temps|tiempo|tempo|tijd"
 _DATE = r"time ?stamp|date ?time|date time|date|datum|fecha|unix ?time"
 _RUN = r"run|trajectory|traj|experiment|trial|subject|patient|replicate|rep|batch|series|episode"
 _ERROR = r"sd|std|stdev|std dev|stddev|se|sem|stderr|std err|err|error|sigma|σ|unc|uncertainty"
+_QUANTITY = r"variable|var|quantity|signal|channel|state|species|measure|observable|analyte|metric"
+_SOURCE = r"sensor|name|key|tag|param(?:eter)?|field|type|measurement|compound|indicator|element|item|property"
+_FLAG = (
+    r"(?:.+ )?(?:flags?|status|qc|changes|counter(?: inc)?)|(?:\w )?range|mode|error(?: code)?|quality"
+    r"|(?:cycle|step|loop|sweep|segment) ?(?:number|index|no|nr|#)|cycle"
+)
 _WITH_UNIT = re.compile(r"(.+?) ?(?:[(\[](.*)[)\]]|/ ?(\w+))")
 _OTHER_UNIT = re.compile(
     r"[(\[].*[)\]]|[-–—1]?|[^(\[]*[/%°^].*|"
-    r"[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\."
+    r"[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\.|"
+    r"(?:volt|ampere|amp|watt|ohm)s?"
 )
 
 
@@ -58,7 +66,7 @@ def hints_at_time(name: str, stated: str = "") -> bool:
     """Whether a name that could also be a state's, such as `ms` or `age (days)`, is that of a time if it rises."""
     stem, unit = _parts(name)
     timed = unit in TIME_UNITS or stated.strip("()[] ") in TIME_UNITS or (stem in TIME_UNITS and len(stem) > 1)
-    return timed or bool(re.search(rf"{_TIME}|clock", stem))
+    return timed or bool(re.search(rf"{_TIME}|clock|^x (?:value|axis)$", stem))
 
 
 def has_other_unit(name: str, stated: str = "") -> bool:
@@ -87,7 +95,9 @@ def is_run_name(name: str) -> bool:
 
 
 def is_counter_name(name: str) -> bool:
-    counted = r"(?:index|idx|id|row|rownames|sample|scan|record|frame|point) ?(?:no|number|#)?|#|no|unnamed: 0"
+    counted = (
+        r"(?:index|idx|id|row|rownames|sample|scan|record|frame|point|sequence) ?(?:no|nr|number|#)?|#|no|unnamed: 0"
+    )
     return bool(re.fullmatch(counted, _parts(name)[0]))
 
 
@@ -99,9 +109,50 @@ def error_bar_of(name: str, others: Iterable[str]) -> str | None:
     return owners[0] if len(owners) == 1 else None
 
 
-def is_variable_name(name: str) -> bool:
-    """Whether the column says which quantity a row holds, as in a table with one value to a row."""
-    return folded(name) in ("variable", "var", "quantity", "signal", "channel", "state", "species", "measure")
+def quantity_rank(name: str) -> int:
+    """Whether a column says which quantity a row holds: 2 if it surely does, 1 if it does beside a plain `value`."""
+    stem = re.sub(r" ?(?:id|name|code|type)$", "", _parts(name)[0]) or _parts(name)[0]
+    return 2 if re.fullmatch(_QUANTITY, stem) else int(bool(re.fullmatch(_SOURCE, stem)))
+
+
+def is_value_name(name: str) -> bool:
+    return bool(
+        re.fullmatch(r"(?:measure(?:d|ment)? ?|result ?)?val(?:ue)?|measurement|reading|result|wert", _parts(name)[0])
+    )
+
+
+def is_error_name(name: str) -> bool:
+    return bool(re.fullmatch(_ERROR, _parts(name)[0]))
+
+
+def is_unit_name(name: str) -> bool:
+    return folded(name) in ("unit", "units", "uom", "einheit")
+
+
+def is_subject_name(name: str) -> bool:
+    """Whether the rows under this corner of a table are each a run."""
+    return is_run_name(name) or bool(
+        re.fullmatch(r"(?:well|sample|animal|mouse|plant|flask) ?(?:id|no)?", _parts(name)[0])
+    )
+
+
+def run_mark(name: str) -> str:
+    """The part of a name that numbers a run, as in `Run 2: x` and `x_rep2`."""
+    match = re.search(rf"(?<![a-z])(?:{_RUN}|data ?set)[ _#.]*\d+", name, re.IGNORECASE)
+    return match[0] if match else ""
+
+
+def mentions_time(name: str) -> bool:
+    return bool(re.search(rf"(?<![^\W\d_])(?:(?i:{_TIME}|{_DATE})|t)(?![^\W\d_])", name))
+
+
+def is_flag_name(name: str) -> bool:
+    stem, unit = _parts(name)
+    return not unit and bool(re.fullmatch(_FLAG, stem))
+
+
+def is_time_unit(text: str) -> bool:
+    return folded(text).strip("()[] ") in TIME_UNITS
 
 
 def is_unit(text: str) -> bool:

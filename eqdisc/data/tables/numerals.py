@@ -34,6 +34,7 @@ MISSING = frozenset(
         "nat",
         "missing",
     }
+    | {"overflow", "ovrflw", "over"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 _USUAL_MISSING = ("", "NA")

@@ -1,35 +1,31 @@
 """Which column of a table is the time, which label the runs, and which are states and inputs."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eqdisc.data.tables import names
-from eqdisc.data.tables.clock import Times, is_clock, is_date, is_moment, read_times
-from eqdisc.data.tables.numerals import Numerals, is_missing
+from eqdisc.data.tables.clock import SECONDS, Times, is_clock, is_date, is_moment, read_times
+from eqdisc.data.tables.counters import flags, is_counter
+from eqdisc.data.tables.labels import (
+    Runs,
+    can_label,
+    first_fall,
+    label_columns,
+    labelled,
+    may_label,
+    named_runs,
+    without_slips,
+)
+from eqdisc.data.tables.numerals import Numerals
 from eqdisc.data.tables.readings import error_columns, readings, without_copies
-from eqdisc.data.tables.table import Options, Table, listed, quoted, tidy
+from eqdisc.data.tables.stacking import filled, taken
+from eqdisc.data.tables.table import Options, Roles, Sampling, Table, listed, quoted
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 
-Runs = dict[str, np.ndarray]
-_LONG_COUNT = 10  # rows
 _ROUNDED = 0.05  # the share by which rounding may change a step
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The roles that the user has given. `states` maps names to columns; None leaves a role to be inferred."""
-
-    time: str | None
-    step: float | None
-    run: Sequence[str] | None
-    states: Mapping[str, str] | None
-    inputs: Mapping[str, str]
-    ignore: Sequence[str]
-    counts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -45,37 +41,49 @@ class Record:
     notes: list[str]
     errors: dict[str, Array]
     censored: dict[str, Array]
+    doses: list[str]
 
 
 def assign(table: Table, roles: Roles, options: Options) -> Record:
-    numerals = Numerals(table, options.decimal)
+    numerals, notes = Numerals(table, options.decimal), list(table.notes)
     inputs = {name: table.find(column, "inputs") for name, column in roles.inputs.items()}
+    inputs |= {name: name for name in table.doses}
     states = {name: table.find(column, "states") for name, column in (roles.states or {}).items()}
     run = [table.find(column, "run") for column in roles.run or ()]
     time = [] if roles.time is None else [table.find(roles.time, "time")]
-    taken = {*inputs.values(), *states.values(), *run, *time, *(table.find(name, "ignore") for name in roles.ignore)}
-    free = [name for name in table.columns if name not in taken]
+    given = {*inputs.values(), *states.values(), *run, *time, *(table.find(name, "ignore") for name in roles.ignore)}
+    free = [name for name in table.columns if name not in given]
 
     if roles.run is None:
-        run = _named_runs(table, free)
-    runs = _runs(table, run)
+        run = list(dict.fromkeys([*named_runs(table, free), *table.labels]))
+    runs = labelled(table, run)
     free = [name for name in free if name not in run]
-    if roles.step is None:
+    stated = None if time or roles.step else _stated_times(table, free, runs, numerals)
+    if roles.step is None and stated is None:
         time = _with_partner(table, time[0] if time else _time_column(table, free, runs, numerals), free)
         times = read_times(table, time, numerals, options)
+        if (order := _better_order(table, times, runs, notes)) is not None:
+            return assign(replace(taken(table, order), notes=notes, unordered=False), roles, options)
         free = [name for name in free if name not in time]
-        if roles.run is None and _first_fall(times, runs) is not None:
-            run += _label_column(table, free, run, times, numerals)
-            runs = _runs(table, run)
+        if roles.run is None and first_fall(times, runs) is not None:
+            run += label_columns(table, free, run, times, numerals)
+            runs = labelled(table, run)
+        runs = without_slips(table, runs, times)
         others = [name for name in free if name not in run and roles.run is None]
-        _check_order(table, time[-1], times, runs, lambda: _may_label(table, others, run, times))
+        _check_order(table, time[-1], times, runs, lambda: may_label(table, others, run, times))
         table.notes += [f"Time is {' with '.join(map(quoted, time))}.", *_clock_changes(table, time[-1], times, runs)]
     else:
-        time = [next(name for name in ("t", "time", "elapsed time") if name not in (*table.columns, *states, *inputs))]
-        times = Times(np.zeros(len(table.lines)))
+        used = (*table.columns, *states, *inputs)
+        time = [next((name for name in ("t", "time", "elapsed time") if name not in used), "time from step")]
+        runs = without_slips(table, runs, None)
+        sampling, counter = stated or (Sampling(0, roles.step or 1, "", 0), None)
+        times = Times(np.zeros(len(table.lines)), unit=sampling.unit)
         for rows in runs.values():
-            times.values[rows] = roles.step * np.arange(len(rows))
-        table.notes.append(f"Time advances by {roles.step:g} in each row.")
+            counts = numerals.values(counter)[rows] if counter else np.arange(len(rows))
+            times.values[rows] = sampling.start + sampling.step * (counts - counts[0])
+        free = [name for name in free if name != counter]
+        source = f", as {table.row_word} {sampling.line} says. Set step= if that is wrong" if stated else ""
+        table.notes.append(f"Time advances by {sampling.step:g} in each row{source}.")
     if run:
         table.notes.append(f"{listed(run)} labels {len(runs):,} run(s).")
         if lone := [label for label, rows in runs.items() if len(rows) == 1]:
@@ -85,6 +93,9 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
     if roles.states is None:
         free = [name for name in free if name not in bars.values()]
         states = {name: name for name in free if name in roles.counts or _is_state(table, name, times, numerals)}
+        if found := flags(table, [name for name in states if name not in roles.counts], numerals):
+            table.notes.append(f"Left out {listed(found)}, as flags or counters. Name them in states= to keep them.")
+            states = {name: name for name in states if name not in found}
     if not states:
         raise InputError(
             f"{table.source}: no column of numbers is left as a state, among {listed(table.columns)}. "
@@ -92,56 +103,44 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         )
     x, u = readings(table, states, bars, numerals), {name: numerals.values(column) for name, column in inputs.items()}
     runs = without_copies(table, runs, times, [*x.values.values(), *u.values()])
-    return Record(table.source, time[0], times, runs, x.values, u, table.notes, x.errors, x.censored)
+    return Record(table.source, time[0], times, runs, x.values, u, table.notes, x.errors, x.censored, list(table.doses))
 
 
-def _named_runs(table: Table, free: list[str]) -> list[str]:
-    """Columns named like run labels, but for an empty one and one that differs on every row."""
-    return [
-        name
-        for name in free
-        if names.is_run_name(name)
-        and not all(is_missing(str(cell)) for cell in table.columns[name])
-        and not len(set(table.columns[name].tolist())) == len(table.lines) > 1
-    ]
+def _stated_times(table: Table, free: list[str], runs: Runs, numerals: Numerals) -> tuple[Sampling, str | None] | None:
+    """The sampling that the settings state, and any column that counts its steps; unless a column may be the time."""
+    if table.sampling is None:
+        return None
+    present = [name for name in free if filled(table.columns[name]).any()]
+    if not present or any(names.time_rank(name) >= 2 or is_moment(str(table.columns[name][0])) for name in present):
+        return None
+    counter = None
+    for name in present:
+        unit = table.units.get(name, "")
+        if numerals.is_text(name) or first_fall(Times(numerals.readings(name)[0]), runs) is not None:
+            continue
+        if (names.is_counter_name(name) or names.is_counter_name(unit) or name in table.unnamed) and is_counter(
+            table, name
+        ):
+            counter = counter or name
+        elif names.hints_at_time(name, unit) or (
+            (name == free[0] or (free[0] in present and _is_even(np.diff(numerals.readings(name)[0]))))
+            and not names.has_other_unit(name, unit)
+        ):
+            return None
+    return table.sampling, counter
 
 
-def _runs(table: Table, columns: list[str]) -> Runs:
-    """The rows of each run, in order of first appearance. Runs may be interleaved."""
-    if not columns:
-        return {"": np.arange(len(table.lines))}
-    rows: dict[str, list[int]] = {}
-    for row, labels in enumerate(zip(*(_labels(table, name) for name in columns), strict=True)):
-        rows.setdefault(" / ".join(labels), []).append(row)
-    return {label: np.array(found) for label, found in rows.items()}
-
-
-def _labels(table: Table, name: str) -> list[str]:
-    cells = table.columns[name].tolist()
-    if table.columns[name].dtype.kind != "T":
-        cells = [str(cell) for cell in cells]
-    # 1, 1.0 and 1.00e+00 are one label, but 1.1 and 1.10 are two.
-    labels = {cell: re.sub(r"^(\d+)[.,]0+(e\+00)?$", r"\1", tidy(cell)) for cell in dict.fromkeys(cells)}
-    for cell, label in labels.items():
-        if label in ("", "nan"):
-            raise InputError(
-                f"{table.place(cells.index(cell), name)}: the run's label is missing. "
-                "Label every row, or leave the column out with ignore=."
-            )
-    return [labels[cell] for cell in cells]
-
-
-def _is_counter(table: Table, name: str) -> bool:
-    """Whether a column numbers the rows: by its name and distinct whole numbers, or by many that count up in ones."""
-    named = name in table.unnamed or names.is_counter_name(name) or names.is_run_name(name)
-    if not (named or len(table.lines) >= _LONG_COUNT):
-        return False
-    cells = []
-    for cell in table.columns[name]:
-        cells.append(str(cell).strip().removesuffix(".0"))
-        if not cells[-1].isdecimal() or not (named or cells[-1] == str(int(cells[0][:18]) + len(cells) - 1)):
-            return False
-    return len(set(cells)) == len(cells)
+def _better_order(table: Table, times: Times, runs: Runs, notes: list[str]) -> np.ndarray | None:
+    """The rows by time if they were joined in no order, and backwards if the newest is first."""
+    if first_fall(times, runs, ties=True) is None:
+        return None
+    if table.unordered and not (times.kind == "clock" and np.ptp(times.values) > SECONDS["day"] / 2):
+        return np.argsort(times.values, kind="stable")
+    steps = np.concatenate([np.diff(times.values[rows]) for rows in runs.values()])
+    if (steps < 0).sum() < max(2, 3 * int((steps > 0).sum())):
+        return None
+    notes.append("Time falls from row to row, so the rows were read from the last to the first.")
+    return np.arange(len(table.lines))[::-1]
 
 
 def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) -> str:
@@ -153,12 +152,12 @@ def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) 
     if dated or names.time_rank(named) == 2:
         return dated[0] if dated else named
     numeric = [name for name in free if not numerals.is_text(name)]
-    labellings = [runs, *(_runs(table, [name]) for name in free if name not in numeric and _can_label(table, name))]
+    labellings = [runs, *(labelled(table, [name]) for name in free if name not in numeric and can_label(table, name))]
     steps = {
         name: np.concatenate([np.diff(numerals.values(name)[rows]) for rows in way.values()])
         for name in numeric
         for way in reversed(labellings)
-        if _first_fall(Times(numerals.values(name)), way) is None
+        if first_fall(Times(numerals.values(name)), way) is None
     }
     hinted = [name for name in steps if names.hints_at_time(name, table.units.get(name, ""))]
     even = [
@@ -170,7 +169,7 @@ def _time_column(table: Table, free: list[str], runs: Runs, numerals: Numerals) 
         []
         if counted
         else even[:1]
-        if even[:1] == numeric[:1] and not (len(even) > 1 and _is_counter(table, even[0]))
+        if even[:1] == numeric[:1] and not (len(even) > 1 and is_counter(table, even[0]))
         else even
     )
     if len(found) == 1:
@@ -205,54 +204,12 @@ def _with_partner(table: Table, name: str, free: list[str]) -> list[str]:
     return [dates[0], clocks[0]] if dates and clocks and name in (dates[0], clocks[0]) else [name]
 
 
-def _can_label(table: Table, name: str) -> bool:
-    labels = {tidy(str(cell)) for cell in set(table.columns[name].tolist())}
-    return "" not in labels and 2 * len(labels) <= len(table.lines)
-
-
-def _label_column(table: Table, free: list[str], run: list[str], times: Times, numerals: Numerals) -> list[str]:
-    """A column of text, if there is one, that splits the rows into runs whose times increase."""
-    for name in free:
-        if (
-            numerals.is_text(name)
-            and _can_label(table, name)
-            and _first_fall(times, _runs(table, [*run, name])) is None
-        ):
-            if names.is_variable_name(name):
-                raise InputError(
-                    f"{table.source}: column {quoted(name)} seems to say which quantity each row holds. "
-                    f"Give each quantity its own column, or set run={quoted(name)} if these are runs."
-                )
-            return [name]
-    return []
-
-
-def _may_label(table: Table, free: list[str], run: list[str], times: Times) -> bool:
-    """Whether a column with a few values tells all the rows of one time apart, so that they may be other runs."""
-    few = (name for name in free if 4 * len(set(table.columns[name].tolist())) <= len(table.lines))
-    return any(
-        _can_label(table, name)
-        and "nan" not in map(str, table.columns[name])
-        and _first_fall(times, _runs(table, [*run, name])) is None
-        for name in few
-    )
-
-
-def _first_fall(times: Times, runs: Runs, *, ties: bool = False) -> tuple[int, int] | None:
-    """The first two successive rows of a run between which time falls, or stands still unless `ties` are allowed."""
-    for rows in runs.values():
-        t = times.of(rows)
-        if not (rises := t[1:] >= t[:-1] if ties else t[1:] > t[:-1]).all():
-            return rows[rises.argmin()], rows[rises.argmin() + 1]
-    return None
-
-
 def _check_order(table: Table, name: str, times: Times, runs: Runs, may_be_runs: Callable[[], bool]) -> None:
     """Rows of one time are replicates, unless they may be other runs, or a clock too coarse for its samples."""
-    if (fall := _first_fall(times, runs)) is None:
+    if (fall := first_fall(times, runs)) is None:
         return
     if (times.kind == "number" or is_date(str(table.columns[name][0]))) and not may_be_runs():
-        fall = _first_fall(times, runs, ties=True)
+        fall = first_fall(times, runs, ties=True)
     if fall is None:
         return
     before, row = fall
@@ -283,8 +240,10 @@ def _is_state(table: Table, name: str, times: Times, numerals: Numerals) -> bool
     if numerals.is_text(name):
         numerals.check_no_units(name)
         reason = "holds text"
-    elif _is_counter(table, name):
+    elif is_counter(table, name):
         reason = "numbers the rows"
+    elif name in table.aside:
+        reason = table.aside[name]
     elif name in table.unnamed:
         reason = "has no name"
     elif names.is_second_time(name, beside_dates=times.kind == "date"):

@@ -4,11 +4,12 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+import numpy as np
 from numpy.typing import NDArray
 
 from eqdisc.data.trajectories import MAX_VALUES
@@ -18,6 +19,9 @@ MAX_BYTES = 500_000_000
 # Twice the limit on values, since a table also holds times, labels and columns that are left out.
 MAX_CELLS = 2 * MAX_VALUES
 MAX_COLUMNS = 5_000
+TEXT = np.dtypes.StringDType()
+
+Row = tuple[int, list[str]]  # a line number, and the cells of that line
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,35 @@ class Options:
     day_first: bool | None = None
     time_format: str | None = None
     timezone: ZoneInfo | None = None
+    stepped: bool = False
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The roles that the user has given. `states` maps names to columns; None leaves a role to be inferred."""
+
+    time: str | None
+    step: float | None
+    run: Sequence[str] | None
+    states: Mapping[str, str] | None
+    inputs: Mapping[str, str]
+    ignore: Sequence[str]
+    counts: Sequence[str] = ()
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that have been given a part in the model."""
+        time = [] if self.time is None else [self.time]
+        return [str(name) for name in (*time, *(self.run or ()), *(self.states or {}).values(), *self.inputs.values())]
+
+
+class Sampling(NamedTuple):
+    """The first time and the step, as a line of the settings states them."""
+
+    start: float
+    step: float
+    unit: str
+    line: int
 
 
 @dataclass
@@ -43,6 +76,13 @@ class Table:
         unnamed: Columns whose cell in the header was empty.
         separator: What divided the cells, in a text file.
         notes: What has been inferred so far. Later steps add to it.
+        title: The lone cell above the header.
+        blocks: Further blocks of samples in the same source.
+        headings: Where titles repeat, the cell above each column's title, and that title.
+        own_lines: `lines` for the columns whose cells came from other rows.
+        labels, doses: Columns that the layout shows to label runs, and to hold doses.
+        aside: Columns that are no states unless they are asked for, each with the reason.
+        unordered: Whether rows were put together in an order that says nothing about time.
     """
 
     source: str
@@ -53,9 +93,19 @@ class Table:
     unnamed: Sequence[str] = ()
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    title: str = ""
+    sampling: Sampling | None = None
+    blocks: Sequence[Table] = ()
+    headings: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    own_lines: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    labels: Sequence[str] = ()
+    doses: Sequence[str] = ()
+    aside: dict[str, str] = field(default_factory=dict)
+    unordered: bool = False
 
     def place(self, row: int, name: str) -> str:
-        return f"{self.source}, {self.row_word} {self.lines[row]}, column {quoted(name)}"
+        line, across = self.own_lines.get(name, self.lines)[row], "row" if self.row_word == "column" else "column"
+        return f"{self.source}, {self.row_word} {line}, {across} {quoted(name)}"
 
     def cell(self, row: int, name: str) -> str:
         return quoted(str(self.columns[name][row]))
@@ -77,7 +127,7 @@ def check_names(place: str, names: Sequence[str]) -> None:
         if count > 1:
             raise InputError(
                 f"{place}: {count} columns are called {quoted(name)}. "
-                "Rename them; if they are runs side by side, stack them and add a 'run' column."
+                "Rename them; if they are runs side by side, write each run's name in a row above."
             )
 
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqdisc.data.tables import names
-from eqdisc.data.tables.layout import TEXT
-from eqdisc.data.tables.table import Table, check_names, check_size, listed, quoted
+from eqdisc.data.tables.table import TEXT, Table, check_names, check_size, listed, quoted
 from eqdisc.errors import InputError
 
 
@@ -22,6 +21,8 @@ def table_from_arrays(source: str, arrays: Mapping[str, Any]) -> Table:
     sized = {name: value for name, value in arrays.items() if _is_list(value) or np.size(value) > 1}
     if not sized:
         raise InputError(f"{source}: it holds no arrays. Save the times as t and the states as x.")
+    if len(sized) == 1:
+        sized = {name: value.T if _lies_on_its_side(value) else value for name, value in sized.items()}
     time = max(sized, key=names.time_rank)
     if not names.time_rank(time):
         time = max(sized, key=lambda name: len(sized[name]))
@@ -55,6 +56,16 @@ def table_from_arrays(source: str, arrays: Mapping[str, Any]) -> Table:
     left = [name for name in arrays if name not in blocks]
     notes = [f"Left out {listed(left)}, without one value for each time."] if left else []
     return Table(source, dict(columns), np.arange(1, sum(lengths) + 1), "sample", notes=notes)
+
+
+def _lies_on_its_side(value: Any) -> bool:
+    """Whether a lone matrix is wide, with times in its first row and none in its first column."""
+    if np.ndim(value) != 2 or value.dtype.kind not in "iuf" or value.shape[1] < 2 * len(value):
+        return False
+    with np.errstate(all="ignore"):
+        along, down = np.diff(value[0].astype(float)), np.diff(value[:, 0].astype(float))
+        timed = (along > 0).all() and (value[0, 0] == 0 or np.allclose(along, along[0], atol=0))
+        return bool(timed and not (len(down) > 1 and down[0] > 0 and np.allclose(down, down[0], atol=0)))
 
 
 def _text(value: Any) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 from eqdisc.data.tables.table import MAX_BYTES, quoted
 from eqdisc.errors import InputError
 
+_EXTRAS = {"pyarrow": "parquet", "pyfive": "hdf5"}
+
 
 @contextmanager
 def decoding(path: Path, kind: str) -> Iterator[None]:
@@ -20,6 +22,11 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
                         f"{path}: it unpacks to over {MAX_BYTES / 1e6:.0f} MB, the limit. Keep fewer rows."
                     )
         yield
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS.get(str(error.name).partition(".")[0])
+        if extra is None:
+            raise
+        raise InputError(f"{path}: reading {kind} needs a package. Run: pip install 'eqdisc[{extra}]'") from None
     except InputError, KeyboardInterrupt, SystemExit:
         raise
     # A damaged file makes decoders raise almost anything, and a panic in a Rust one is not even an Exception.

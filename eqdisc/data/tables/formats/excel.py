@@ -7,14 +7,16 @@ from typing import Any
 
 from python_calamine import CalamineWorkbook
 
+from eqdisc.data.tables import names
+from eqdisc.data.tables.blocks import find_table
 from eqdisc.data.tables.formats.binary import decoding
-from eqdisc.data.tables.layout import Row, cell_text, is_value, table_from_rows
-from eqdisc.data.tables.table import Options, Table, check_size, listed, quoted
+from eqdisc.data.tables.layout import cell_text, is_value
+from eqdisc.data.tables.table import Options, Row, Table, check_size, listed, quoted
 from eqdisc.errors import InputError
 
 
 def load(path: Path, options: Options) -> Table:
-    with decoding(path, "a workbook"), CalamineWorkbook.from_path(path) as book:
+    with decoding(path, "a workbook"), path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         titles = book.sheet_names
         sheets = {}
         for title in titles if options.sheet is None else [_chosen(path, titles, options.sheet)]:
@@ -24,14 +26,15 @@ def load(path: Path, options: Options) -> Table:
             cells = zip(*map(_durations, zip(*sheet.to_python(skip_empty_area=False), strict=True)), strict=True)
             sheets[title] = [(k + 1, [cell_text(cell, options.decimal) for cell in row]) for k, row in enumerate(cells)]
     tables = [title for title, rows in sheets.items() if _holds_data(rows)]
+    tables = [title for title in tables if not _is_list(sheets[title])] or tables
     if len(tables) > 1:
         raise InputError(f"{path}: the sheets {listed(tables)} all hold tables. Choose one with sheet=.")
     if not sheets:
         raise InputError(f"{path}: it has no sheets. Save it again, or export it as CSV.")
     title = tables[0] if tables else max(sheets, key=lambda title: _values(sheets[title]))
-    table = table_from_rows(f"{path}, sheet {quoted(title)}", sheets[title], row_word="row")
+    table = find_table(f"{path}, sheet {quoted(title)}", sheets[title], options, row_word="row")
     if len(sheets) > 1:
-        table.notes.insert(0, f"Read sheet {quoted(title)}; the others hold no table.")
+        table.notes.insert(0, f"Read sheet {quoted(title)}; the others hold no samples.")
     return table
 
 
@@ -59,6 +62,14 @@ def _chosen(path: Path, titles: list[str], sheet: str | int) -> str:
 
 def _values(rows: list[Row]) -> int:
     return sum(is_value(cell) for _, cells in rows[:500] for cell in cells)
+
+
+def _is_list(rows: list[Row]) -> bool:
+    """Whether a sheet describes things, such as wells or settings: each row has its own name, and nothing is a time."""
+    rows = [row for row in rows[:500] if "".join(row[1]).strip()]
+    firsts = [next(filter(str.strip, cells)) for _, cells in rows]
+    timed = any(names.time_rank(cell) or names.hints_at_time(cell) for _, cells in rows for cell in cells)
+    return not (timed or any(map(is_value, firsts)) or _values(rows[:1]) > 2) and len(set(firsts)) == len(firsts)
 
 
 def _holds_data(rows: list[Row]) -> bool:

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from eqdisc.data.tables.layout import TEXT, cell_text
+from eqdisc.data.tables.layout import cell_text
 from eqdisc.data.tables.names import time_rank
-from eqdisc.data.tables.table import Options, Table, check_names, check_size
+from eqdisc.data.tables.table import TEXT, Options, Table, check_names, check_size
 from eqdisc.errors import InputError
 
 

@@ -10,27 +10,37 @@ from pathlib import Path
 
 import charset_normalizer
 
-from eqdisc.data.tables.layout import Row, is_value, table_from_rows
+from eqdisc.data.tables.blocks import find_table
+from eqdisc.data.tables.layout import is_value
 from eqdisc.data.tables.names import time_rank
-from eqdisc.data.tables.table import Options, Table
+from eqdisc.data.tables.table import Options, Row, Table
 from eqdisc.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # In order of preference, when two split a file equally well.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_NUMBERS = re.compile(r"\s*[-+.]*\d[-+.,:\deE\s]*")
+_GAPS = (re.compile(r"\s{2,}|\t"), re.compile(r"\s+(?![\s(\[])"))
 _LINE = re.compile(r"[^\r\n]+\r?\n?|\r\n?|\n")
 
 
 def load(path: Path, options: Options) -> Table:
+    return table_from_text(str(path), text_of(path, path.read_bytes()), options)
+
+
+def text_of(path: Path, content: bytes) -> str:
     # A table is not prose, so any "mess" is allowed and next to none is sampled: the choice is left to what decodes.
     decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS
+        content, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS
     ).best()
     if decoded is None:
         raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV (UTF-8) or Excel.")
-    source, text = str(path), str(decoded)
+    return str(decoded)
+
+
+def table_from_text(source: str, text: str, options: Options) -> Table:
     separator = options.separator or max(_SEPARATORS, key=lambda mark: _merit(text[:50_000], mark))
-    table = table_from_rows(source, _rows(source, text, separator), separator=separator)
+    table = find_table(source, _rows(source, text, separator), options, separator=separator)
     if not options.separator and separator != ",":
         table.notes.insert(0, f"Cells are divided by {_SEPARATORS[separator]}.")
     return table
@@ -39,7 +49,7 @@ def load(path: Path, options: Options) -> Table:
 def _rows(source: str, text: str, separator: str) -> Iterator[Row]:
     lines: Iterator[str] = (match[0] for match in _LINE.finditer(text))
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = _aligned(text, lines)
     # Without `strict`, a quote that is never closed would swallow the rest of the file unnoticed.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
@@ -52,6 +62,19 @@ def _rows(source: str, text: str, separator: str) -> Iterator[Row]:
             "a cell is too long" if "limit" in str(error) else "a quotation mark is not closed at the end of its cell"
         )
         raise InputError(f"{source}, line {line}: {found}. Check the quotation marks there.") from None
+
+
+def _aligned(text: str, lines: Iterator[str]) -> Iterator[str]:
+    """Lines that single spaces divide. A header's names may hold spaces too, if that makes it as wide as the data."""
+    widths = Counter(len(line.split()) for line in text[:50_000].splitlines() if _NUMBERS.fullmatch(line))
+    width = widths.most_common(1)[0][0] if widths else 0
+    for line in map(str.strip, lines):
+        if width > 1 and (line[:1].isalpha() or line[:1] in "#%") and '"' not in line:
+            bare = line.lstrip("#% \t")
+            ways = (cells for gap in _GAPS if len(cells := gap.split(bare)) == width < len(bare.split()))
+            if (cells := next(ways, [])) and not any(map(is_value, cells)):
+                line = " ".join(f'"{cell}"' for cell in (*line[: -len(bare)].split(), *cells))
+        yield line.replace("\t", " ") + "\n"
 
 
 def _merit(sample: str, separator: str) -> tuple[bool, float, int]:
