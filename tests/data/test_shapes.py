@@ -45,6 +45,9 @@ RUNS = {
     "blocks": ("p\ntime,x\n" + rows("{t},{a}") + "\nq\ntime,x\n" + rows("{t},{b}"), "p", "q"),
     "wide": (along("subject", T) + along(1, A) + along(2, B), "1", "2"),
     "wide with units": (along("mouse", [f"day {t}" for t in T]) + along("p", A) + along("q", B), "p", "q"),
+    "an empty line": ("t,x\n" + rows("{t},{a}") + "\n" + rows("{t},{b}"), "1", "2"),
+    "a remark": ("t,x\n" + rows("{t},{a}") + "Step 2 of 2\n" + rows("{t},{b}"), "1", "2"),
+    "two times each": ("p,,,q,,\nt,n,x,t,n,x\n" + rows("{t},w,{a},{t},w,{b}"), "p", "q"),
     "slips": ("t,run,x\n" + rows("{t},Wet,{a}").replace("1,Wet", "1,wet.") + rows("{t},dry,{b}"), "Wet", "dry"),
     "cases that overlap": ("t,kind,x\n" + rows("{t},Aa,{a}") + rows("{t},aa,{b}"), "Aa", "aa"),
     "a plain value": ("t,strain,value\n" + rows("{t},p,{a}") + rows("{t},q,{b}"), "p", "q"),
@@ -69,6 +72,8 @@ STATES = {
     "events below": "time,a,b\n" + rows("{t},{a},{b}") + "\ntime,event\n1,lid on\n3,lid off\n",
     "an empty row within": "time,a,b\n" + rows("{t},{a},{b}\n"),
     "settings for each channel": "Gain,1,2\nKind,Time,Time\nOffset,0,0\nEnd\nX_Value,a,b\n" + rows("{t},{a},{b}"),
+    "a footer": "time,a,b\n" + rows("{t},{a},{b}") + "Samples,4\nLoop,1,2,3,4\n",
+    "a legend": "# Column 1: time\n# Column 2: a\n# Column 3: b\n" + rows("{t} {a} {b}"),
     "newest first": "time,a,b\n" + "".join(reversed(rows("{t},{a},{b}").splitlines(keepends=True))),
     "dates in fields": "Year,Month,Day,a,b\n" + rows("2024,3,1{t},{a},{b}"),
     "flags": "time,status,a,cycle number,b\n" + rows("{t},3,{a},{k},{b}"),
@@ -101,6 +106,17 @@ def test_a_long_table_has_conditions_error_bars_and_times_of_its_own(read):
 
     assert (data.labels, data.t[1].tolist(), set(data.errors)) == (("u", "v"), [0, 1, 2], {"a", "b"})
     np.testing.assert_array_equal(data.x[1].T, [[1, np.nan, 3], [np.nan, 2, 3]])
+
+
+def test_a_column_that_says_what_the_system_is_doing_names_no_quantity(read):
+    assert read("t,state,x\n0,on,1\n1,on,3\n2,off,2\n3,off,1\n").names == ("x",)
+
+
+def test_wells_in_rows_with_times_in_words(read):
+    wells = "".join(along(f"A,0{k},sample", A) for k in (1, 2, 3))
+    data = read("Row,Column,Content\n,,Time,0 h,0 h 30 min,1 h,1 h 30 min\n" + wells)
+
+    assert (data.labels, data.t[0].tolist(), data.time_unit) == (("A01", "A02", "A03"), [0, 30, 60, 90], "min")
 
 
 def test_several_columns_of_text_label_runs_together(read):

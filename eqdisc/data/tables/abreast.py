@@ -108,7 +108,7 @@ def _with_one_clock(table: Table) -> Table | None:
         heading, title = table.headings.get(name, ("", name))
         above = heading or above
         label = above or names.run_mark(title)
-        if not label or names.time_rank(title) >= 2 or (not k and name == title and above):
+        if not label or (names.time_rank(title) >= 2 and name == title) or (not k and name == title and above):
             shared[title] = name
         else:
             quantity = title if above else "value" if title == label else _bare(title, label)
@@ -117,7 +117,12 @@ def _with_one_clock(table: Table) -> Table | None:
         return None
     if len(shared) + sum(map(len, groups.values())) < len(table.columns):
         return None
-    whole = _as_runs({label: part(table, shared | own) for label, own in groups.items()})
+    rows = {
+        label: np.any([filled(table.columns[name]) for name in own.values()], axis=0) for label, own in groups.items()
+    }
+    if not all(own.any() for own in rows.values()):
+        return None
+    whole = _as_runs({label: part(table, shared | own, rows[label]) for label, own in groups.items()})
     whole.aside = whole.aside | dict.fromkeys(shared, "belongs to no one run")
     return whole
 

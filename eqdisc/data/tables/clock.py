@@ -93,6 +93,14 @@ def _plain(cell: str) -> str:
     return " ".join(cell.split())
 
 
+def with_partner(table: Table, name: str, free: list[str]) -> list[str]:
+    """Loggers often split a moment into a column of dates and one of clock times."""
+    first = {column: str(table.columns[column][0]) for column in (name, *free)}
+    dates = [column for column, cell in first.items() if is_date(cell)]
+    clocks = [column for column, cell in first.items() if is_clock(cell)]
+    return [dates[0], clocks[0]] if dates and clocks and name in (dates[0], clocks[0]) else [name]
+
+
 def read_times(table: Table, columns: Sequence[str], numerals: Numerals, options: Options) -> Times:
     """The times in one column, or in a column of dates followed by one of clock times."""
     name = columns[0]

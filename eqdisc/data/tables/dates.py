@@ -39,8 +39,10 @@ def with_dates(table: Table, numerals: Numerals) -> Table:
         return table
     columns = [found[field] for field in used]
     rows = np.column_stack([numerals.values(name) for name in columns])
-    # Months that pass 12 count from the start of the record, and are a time by themselves.
-    if "month" in used and not (np.nan_to_num(rows[:, 1], nan=1) <= 12).all():
+    # Months may count from the start of the record, and one row a year needs none; `mm` alone may be rain.
+    if "month" in used and not np.isin(np.nan_to_num(rows[:, 1], nan=1), range(1, 13)).all():
+        return table
+    if len(used) == 2 and len(np.unique(rows[:, 0])) == len(rows):
         return table
     cells = []
     for row, numbers in enumerate(rows.tolist()):

@@ -4,7 +4,7 @@ import numpy as np
 
 from eqdisc.data.tables.numerals import Numerals
 from eqdisc.data.tables.stacking import blank, filled, without
-from eqdisc.data.tables.table import TEXT, Roles, Table, folded, listed, quoted
+from eqdisc.data.tables.table import TEXT, Roles, Table, check_size, folded, listed, quoted
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 
@@ -38,6 +38,8 @@ def with_doses(table: Table, roles: Roles, numerals: Numerals) -> Table:
             )
 
     dosed, unobserved = numbers("amt") != 0, (numbers("mdv") != 0) | (numbers("evid") != 0)
+    if dosed.all() and not found.keys() & {"mdv", "evid", "dv"}:
+        return table
     for role, meaning in _UNREAD.items():
         refuse(role, (numbers(role) != 0) & (~unobserved if role in ("blq", "bql") else dosed), meaning)
     who = table.columns[next((name for name in table.columns if folded(name) == "id"), next(iter(table.columns)))]
@@ -46,7 +48,9 @@ def with_doses(table: Table, roles: Roles, numerals: Numerals) -> Table:
     route = numbers("cmt")
     refuse("cmt", dosed & (route != route[dosed.argmax()]), "a second place of dosing. Give each a column of doses")
 
-    flags = [found[role] for role in ("mdv", "evid", "cens", "ii", *_KINDS, *_UNREAD) if role in found.keys() - named]
+    flags = [found[role] for role in ("mdv", "evid", "cens", "ii", *_UNREAD) if role in found.keys() - named]
+    kinds = [name for role in _KINDS if role not in named for name in table.columns if folded(name) == role]
+    flags += kinds
     whole = without(table, flags)
     if flags:
         whole.notes.append(f"Took {listed(flags)} as flags.")
@@ -59,7 +63,7 @@ def with_doses(table: Table, roles: Roles, numerals: Numerals) -> Table:
         own = table.columns[name]
         if name not in measured and (own[1:] == own[:-1])[later[1:]].all() and filled(own).all():
             whole.aside = whole.aside | {name: "is constant for each subject"}
-        elif measured == ["DV"] and name != "DV":
+        elif found.get("dv", name) != name:
             whole.aside = whole.aside | {name: "is not the dependent variable"}
     for name in measured or [name for name in others if name not in whole.aside and folded(name) not in named][:1]:
         column = table.columns[name].astype(TEXT)
@@ -72,10 +76,17 @@ def with_doses(table: Table, roles: Roles, numerals: Numerals) -> Table:
             whole.notes.append(f"{count:,} value(s) of {quoted(name)} are on rows without an observation.")
         column[unobserved] = ""
         whole.columns[name] = column
-        for role in (role for role in _KINDS if role in found.keys() - named):
-            if len(kinds := np.unique(numbers(role)[filled(column)])) > 1:
-                del whole.columns[name]
-                for kind in kinds:
-                    whole.columns[f"{name} {kind:g}"] = np.where(numbers(role) == kind, column, blank(column, 1))
-                break
+        _split_by_kind(whole, name, [table.columns[kind] for kind in kinds])
     return whole
+
+
+def _split_by_kind(table: Table, name: str, markers: list[Array]) -> None:
+    """Give each kind of observation a column, by the first of the `markers` that shows several."""
+    column = table.columns[name]
+    for marker in markers:
+        cells = np.array([str(cell).strip().removesuffix(".0") for cell in marker.tolist()])
+        if len(kinds := np.unique(cells[filled(column)])) > 1:
+            check_size(table.source, len(column), len(kinds))
+            del table.columns[name]
+            table.columns |= {f"{name} {kind}": np.where(cells == kind, column, blank(column, 1)) for kind in kinds}
+            return

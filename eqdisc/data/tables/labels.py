@@ -1,7 +1,7 @@
 """Which rows belong to which run."""
 
 import re
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -69,6 +69,17 @@ def label_columns(table: Table, free: list[str], run: list[str], times: Times, n
                 )
             return list(columns)
     return []
+
+
+def between_breaks(table: Table, times: Times) -> Runs:
+    """A run for each stretch of rows, if time starts again after every empty line or remark and nowhere else."""
+    stretches = np.split(np.arange(len(table.lines)), np.flatnonzero(np.diff(table.lines) > 1) + 1)
+    runs = {str(k + 1): rows for k, rows in enumerate(stretches)}
+    restarts = all(times.values[b[0]] < times.values[a[-1]] for a, b in pairwise(stretches))
+    if table.unordered or len(runs) < 2 or not restarts or first_fall(times, runs) or min(map(len, stretches)) < 3:
+        return labelled(table, [])
+    table.notes.append(f"Time starts again after each break, so these are {len(runs):,} runs.")
+    return runs
 
 
 def may_label(table: Table, free: list[str], run: list[str], times: Times) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from eqdisc.data.tables import names
 from eqdisc.data.tables.clock import is_moment
 from eqdisc.data.tables.numerals import TWO_READINGS, is_missing, is_number
-from eqdisc.data.tables.settings import sampling
+from eqdisc.data.tables.settings import legend, sampling
 from eqdisc.data.tables.table import TEXT, Options, Row, Table, check_names, check_size, listed, quoted, tidy
 from eqdisc.errors import InputError
 
@@ -51,7 +51,14 @@ def table_from_rows(
             f"{source}, {row_word} {head[start][0]}: time seems to run along this row, but is not three or more rising "
             "times above labelled rows. Correct it, or transpose the table."
         )
-    header, units = _header(head[:start], numeric, separator)
+    width = len(head[start][1])
+    # Where spaces divide cells, a comment has as many as it has words.
+    fitting = [
+        r for r in head[:start] if separator != " " or not is_comment(r[1][0]) or len(_titles(r[1], " ")) <= width
+    ]
+    header, units = _header(fitting, numeric, separator)
+    if (listing := legend(head[:start], width)) and (not header or header[0] <= listing[0]):
+        header, units = listing, None
     table = Table(source, {}, np.empty(0), row_word, separator=separator)
     table.sampling = sampling(head[:start], options.decimal)
 
@@ -71,7 +78,10 @@ def table_from_rows(
             check_names(f"{source}, {row_word} {line}", columns)
         columns = list(table.headings)
 
-    body = _even_rows(table, chain(head[start:], filled), len(columns), header[1] if header else [])
+    body: Iterator[Row] = chain(head[start:], filled)
+    if not numeric[0] and not names.is_run_name(titles[0]) and _leads_with_time(head[start : start + 3]):
+        body = _without_remarks(table, body)
+    body = _even_rows(table, body, len(columns), header[1] if header else [])
     cells, lines = _collected(source, body, len(columns))
     end = _end_of_data(cells)
     if not end:
@@ -148,10 +158,11 @@ def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
         raise _no_numbers(source)
 
     def is_headed(rows: list[int]) -> bool:
-        """Whether the row above names a time over values, for the first time."""
+        """Whether the row above names a time over values, or is as wide as they are, for the first time."""
         titles = head[rows[0] - 1][1] if rows[0] and len(rows) > 2 else []
         timed = any(k < len(titles) and names.time_rank(titles[k]) >= 3 for k in values[rows[0]])
-        return timed and all(row != titles for _, row in head[: rows[0] - 1])
+        widest = all(len(row) < len(titles) for _, row in head[: rows[0] - 1]) and len(titles) == len(head[rows[0]][1])
+        return (timed or widest) and all(row != titles for _, row in head[: rows[0] - 1])
 
     stretch = max(reversed(stretches), key=lambda rows: sum(len(values[r]) - 0.9 for r in rows))
     counts = Counter(k for r in stretch for k in values[r])
@@ -175,7 +186,7 @@ def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
         beside = not set(values[r]) & set(values[r + 1]) and len(texts(r)) >= len(values[r + 1])
         if any(names.time_rank(cell) >= 3 for cell in texts(r)) or (len(values[r + 1]) > 1 and beside):
             start = r + 1
-    return start, numeric
+    return start, [k for k in numeric if any(k in values[r] for r in stretch if r >= start)]
 
 
 def _titles(cells: list[str], separator: str | None) -> list[str]:
@@ -206,6 +217,8 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
             not is_comment(row[1][0]),
             len(set(named)) == len(named),
             not all(map(names.is_unit, titles)),
+            not any(is_value(title) for title in titles[numeric[-1] + 1 :]),
+            not is_comment(row[1][0]) or 2 * sum(map(names.is_unit, titles)) <= len(titles),
         )
 
     candidates = [row for row in above[-20:] if sum(map(bool, _titles(row[1], separator))) > 1 or likeness(row)[0]]
@@ -234,11 +247,38 @@ def _is_title(cells: list[str]) -> bool:
     return not timed and sum(bool(cell) and names.run_mark(cell) == cell for cell in cells) == 1
 
 
+def _leads_with_time(rows: list[Row]) -> bool:
+    """Whether the rows start with values that differ, as times do and the labels of runs do not."""
+    return len({cells[0] for _, cells in rows if is_value(cells[0])}) == len(rows) > 1
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lstrip()[:3].isalpha() and not is_value(cell) and not is_missing(cell)
+
+
+def _without_remarks(table: Table, rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows of a table that has values in its first column, without the closing ones that start with a word."""
+    held: list[Row] = []
+    for k, row in enumerate(rows):
+        if k and (_is_word(row[1][0]) or (held and not is_value(row[1][0]))) and len(held) < _HEAD_ROWS:
+            held.append(row)
+            continue
+        if held:
+            yield from held
+            held = []
+        yield row
+    if len(held) >= _HEAD_ROWS:
+        yield from held
+    elif held:
+        table.notes.append(f"Skipped {table.row_word} {held[0][0]} and below, from {_shown(held[0][1])}.")
+
+
 def _even_rows(table: Table, rows: Iterable[Row], width: int, header: list[str]) -> Iterator[Row]:
     """Data rows of exactly `width` cells."""
     comments, short = [], []
     for line, cells in rows:
-        if (cells[0][:1] in "#`/" and is_comment(cells[0])) or cells == header:
+        remark = len(cells) == 1 < width and _is_word(cells[0]) and " " in cells[0].strip()
+        if (cells[0][:1] in "#`/" and is_comment(cells[0])) or cells == header or remark:
             comments.append(line)
             continue
         if len(cells) != width:

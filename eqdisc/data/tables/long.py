@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from eqdisc.data.tables import names
-from eqdisc.data.tables.clock import is_moment
-from eqdisc.data.tables.labels import can_label, loosely, named_runs
+from eqdisc.data.tables.clock import is_moment, read_times, with_partner
+from eqdisc.data.tables.labels import can_label, labelled, loosely, named_runs
 from eqdisc.data.tables.numerals import Numerals, is_missing
-from eqdisc.data.tables.stacking import joined, part, taken
-from eqdisc.data.tables.table import TEXT, Roles, Table, folded, listed, quoted, tidy
+from eqdisc.data.tables.stacking import filled, joined, part, taken
+from eqdisc.data.tables.table import TEXT, Options, Roles, Table, folded, listed, quoted, tidy
 from eqdisc.errors import InputError
 
 
-def by_quantity(table: Table, roles: Roles, numerals: Numerals) -> Table:
+def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options) -> Table:
     """The table with a column for each quantity."""
     named = {folded(name) for name in roles.named}
     run = [name for name in table.columns if folded(name) in map(folded, roles.run or ())]
@@ -23,12 +25,13 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals) -> Table:
     clocks = _clocks(table, roles)
     free = [name for name in table.columns if name not in (*run, *clocks)]
     values = [name for name in free if names.is_value_name(name) and not numerals.is_text(name)]
+    values = [name for name in values if filled(table.columns[name]).any()]
     plain = len(values) == 1
     wanted = named - set(map(folded, table.columns))
     keys = [name for name in free if folded(name) not in named and _is_key(table, name, wanted, numerals, plain=plain)]
     if not keys or not (clocks or roles.step):
         return table
-    key = max(keys, key=names.quantity_rank)
+    key = max(keys, key=lambda name: (len(set(table.columns[name].tolist())) > 1, names.quantity_rank(name)))
     if not plain:
         values = [name for name in free if name != key and folded(name) not in named and not numerals.is_text(name)]
         values = [name for name in values if not names.is_error_name(name) and name not in table.unnamed]
@@ -36,6 +39,10 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals) -> Table:
         return table
     quantities = _respelled(table, key)
     if len(set(quantities)) < 2 and not wanted:
+        return table
+    # A column that says what the system is doing changes seldom, while time goes on.
+    alternates = plain and 4 * sum(a != b for a, b in pairwise(quantities)) >= len(quantities)
+    if not (wanted or alternates or (_returns(table, clocks, run, options) if clocks else plain)):
         return table
     if "" in quantities:
         raise InputError(f"{table.place(quantities.index(''), key)}: the quantity's name is missing. Name it.")
@@ -52,6 +59,14 @@ def _clocks(table: Table, roles: Roles) -> list[str]:
     best = max(table.columns, key=names.time_rank)
     found = stated or ([best] if names.time_rank(best) >= 2 else [])
     return list(dict.fromkeys(found + dated)) or [name for name in table.columns if names.hints_at_time(name)][:1]
+
+
+def _returns(table: Table, clocks: list[str], run: list[str], options: Options) -> bool:
+    """Whether time stands still or falls within a run, but for falling throughout."""
+    quiet = replace(table, notes=[])
+    times = read_times(quiet, with_partner(table, clocks[0], clocks), Numerals(quiet, options.decimal), options)
+    steps = np.concatenate([np.diff(times.of(rows)) for rows in labelled(table, run).values()])
+    return not ((steps > 0).all() or (steps < 0).all())
 
 
 def _is_key(table: Table, name: str, wanted: set[str], numerals: Numerals, *, plain: bool) -> bool:

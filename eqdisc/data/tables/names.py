@@ -34,7 +34,7 @@ _WITH_UNIT = re.compile(r"(.+?) ?(?:[(\[](.*)[)\]]|/ ?(\w+))")
 _OTHER_UNIT = re.compile(
     r"[(\[].*[)\]]|[-–—1]?|[^(\[]*[/%°^].*|"
     r"[kmμnpcdg]?(?:m|g|l|mol|v|a|w|n|pa|hz|j|k|c|bar|rad)[23]?|deg ?[cf]?|rpm|ppm|a\.u\.|"
-    r"(?:volt|ampere|amp|watt|ohm)s?"
+    r"(?:second|volt|ampere|amp|watt|ohm)s?"
 )
 
 
@@ -65,7 +65,11 @@ def time_rank(name: str) -> int:
 def hints_at_time(name: str, stated: str = "") -> bool:
     """Whether a name that could also be a state's, such as `ms` or `age (days)`, is that of a time if it rises."""
     stem, unit = _parts(name)
-    timed = unit in TIME_UNITS or stated.strip("()[] ") in TIME_UNITS or (stem in TIME_UNITS and len(stem) > 1)
+    timed = (
+        unit in TIME_UNITS
+        or stated.strip("()[] ").replace("Sec", "sec") in TIME_UNITS
+        or (stem in TIME_UNITS and len(stem) > 1)
+    )
     return timed or bool(re.search(rf"{_TIME}|clock|^x (?:value|axis)$", stem))
 
 
@@ -91,7 +95,7 @@ def time_unit(name: str, stated: str = "") -> str:
 
 
 def is_run_name(name: str) -> bool:
-    return bool(re.fullmatch(rf"(?:{_RUN}) ?(?:id|no|number|name|label|#)?|id", _parts(name)[0]))
+    return bool(re.fullmatch(rf"(?:{_RUN}) ?(?:id|no|number|name|label|#)?|id", _parts(name)[0].strip("[]")))
 
 
 def is_counter_name(name: str) -> bool:
@@ -138,7 +142,7 @@ def is_subject_name(name: str) -> bool:
 
 def run_mark(name: str) -> str:
     """The part of a name that numbers a run, as in `Run 2: x` and `x_rep2`."""
-    match = re.search(rf"(?<![a-z])(?:{_RUN}|data ?set)[ _#.]*\d+", name, re.IGNORECASE)
+    match = re.search(rf"(?<![a-z])(?!series)(?:{_RUN}|data ?set)[ _#.]*\d+", name, re.IGNORECASE)
     return match[0] if match else ""
 
 
@@ -149,6 +153,10 @@ def mentions_time(name: str) -> bool:
 def is_flag_name(name: str) -> bool:
     stem, unit = _parts(name)
     return not unit and bool(re.fullmatch(_FLAG, stem))
+
+
+def is_well_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-P](?:0?[1-9]|1\d|2[0-4])", name))
 
 
 def is_time_unit(text: str) -> bool:

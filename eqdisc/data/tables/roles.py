@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eqdisc.data.tables import names
-from eqdisc.data.tables.clock import SECONDS, Times, is_clock, is_date, is_moment, read_times
+from eqdisc.data.tables.clock import SECONDS, Times, is_date, is_moment, read_times, with_partner
 from eqdisc.data.tables.counters import flags, is_counter
 from eqdisc.data.tables.labels import (
     Runs,
+    between_breaks,
     can_label,
     first_fall,
     label_columns,
@@ -60,7 +61,7 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
     free = [name for name in free if name not in run]
     stated = None if time or roles.step else _stated_times(table, free, runs, numerals)
     if roles.step is None and stated is None:
-        time = _with_partner(table, time[0] if time else _time_column(table, free, runs, numerals), free)
+        time = with_partner(table, time[0] if time else _time_column(table, free, runs, numerals), free)
         times = read_times(table, time, numerals, options)
         if (order := _better_order(table, times, runs, notes)) is not None:
             return assign(replace(taken(table, order), notes=notes, unordered=False), roles, options)
@@ -68,6 +69,7 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         if roles.run is None and first_fall(times, runs) is not None:
             run += label_columns(table, free, run, times, numerals)
             runs = labelled(table, run)
+            runs = runs if run else between_breaks(table, times)
         runs = without_slips(table, runs, times)
         others = [name for name in free if name not in run and roles.run is None]
         _check_order(table, time[-1], times, runs, lambda: may_label(table, others, run, times))
@@ -194,14 +196,6 @@ def _is_even(steps: Array) -> bool:
         return True
     multiples = steps / np.median(steps)
     return bool(np.abs(multiples - np.round(multiples).clip(1)).max() < _ROUNDED and np.mean(multiples < 1.5) > 0.8)
-
-
-def _with_partner(table: Table, name: str, free: list[str]) -> list[str]:
-    """Loggers often split a moment into a column of dates and one of clock times."""
-    first = {column: str(table.columns[column][0]) for column in (name, *free)}
-    dates = [column for column, cell in first.items() if is_date(cell)]
-    clocks = [column for column, cell in first.items() if is_clock(cell)]
-    return [dates[0], clocks[0]] if dates and clocks and name in (dates[0], clocks[0]) else [name]
 
 
 def _check_order(table: Table, name: str, times: Times, runs: Runs, may_be_runs: Callable[[], bool]) -> None:

@@ -42,7 +42,7 @@ def _shaped(table: Table, roles: Roles, options: Options) -> Table:
         steps += [side_by_side, lambda table, numerals: by_well(table, numerals, asked=asked)]
     steps += [
         lambda table, numerals: with_doses(table, roles, numerals),
-        lambda table, numerals: by_quantity(table, roles, numerals),
+        lambda table, numerals: by_quantity(table, roles, numerals, options),
     ]
     named = set(map(folded, roles.named))
     for step in steps:

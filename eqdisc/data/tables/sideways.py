@@ -15,6 +15,7 @@ from eqdisc.data.tables.table import TEXT, Row, Table, check_size, quoted, tidy
 from eqdisc.errors import InputError
 
 _WITH_UNIT = re.compile(r"([^\W\d_]*)[ _=]*(-?\d[\d.,]*) ?([^\W\d_]*)")
+_DURATION = re.compile(r"(?:(\d+) ?h)? ?(?:(\d\d?) ?min)? ?(?:(\d\d?) ?s)?")
 _UNNAMED = 4  # so many rising numbers in a header are times, though nothing says so
 
 
@@ -55,7 +56,8 @@ def _axis(cells: list[str]) -> tuple[int, list[str], str] | None:
     width = max((k + 1 for k, cell in enumerate(cells) if cell.strip()), default=0)
     times: list[str] = []
     units = set()
-    for cell in reversed(cells[1:width]):
+    spelled = sum(bool((match := _DURATION.fullmatch(cell.strip())) and match[1] and match[2]) for cell in cells)
+    for cell in map(_as_clock if spelled else str, reversed(cells[1:width])):
         match = None if is_value(cell) else _WITH_UNIT.fullmatch(cell.strip())
         unit = match[1] + match[3] if match else ""
         # A single letter before a number, as in h1 and s2, is more likely a state's name than a unit.
@@ -73,6 +75,17 @@ def _axis(cells: list[str]) -> tuple[int, list[str], str] | None:
     commas = [float(numeral(cell, ",") or "nan") for cell in times]
     rises = any(all(a < b for a, b in pairwise(own)) for own in (values, commas))
     return (lead, times, units.pop()) if rises else None
+
+
+def _as_clock(cell: str) -> str:
+    match = _DURATION.fullmatch(cell.strip())
+    return "{}:{:0>2}:{:0>2}".format(*match.groups("0")) if match and match[0] else cell
+
+
+def _label(cells: Sequence[str]) -> str:
+    """A row's name: its well, if the first cell or two give one; else all its leading cells."""
+    words = list(filter(None, map(tidy, cells)))
+    return next(filter(names.is_well_name, ("".join(words[:1]), "".join(words[:2]))), " / ".join(words))
 
 
 def _is_timed(labels: Sequence[str]) -> bool:
@@ -118,7 +131,7 @@ def _turned(source: str, block: list[Row], lead: int, times: list[str], unit: st
     corner = [tidy(cell) for cell in block[0][1][:lead]]
     time = max(corner, key=names.time_rank) if _is_timed(corner) else "time"
     series = [(cells + [""] * (lead + len(times)))[: lead + len(times)] for _, cells in block[1:]]
-    labels = [" / ".join(filter(None, map(tidy, cells[:lead]))) for cells in series]
+    labels = [_label(cells[:lead]) for cells in series]
     # A remark under the block, such as the time at which it ended, has no number in it.
     kept = [k for k, cells in enumerate(series) if not any(map(is_moment, cells[lead:]))]
     if twice := [labels[k] for k in kept if labels[k] == time or labels.count(labels[k]) > 1]:

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
+from eqdisc.data.tables import names
 from eqdisc.data.tables.numerals import Numerals
 from eqdisc.data.tables.stacking import filled, part, stacked
 from eqdisc.data.tables.table import Table
 
 WELL = "well"
-_NAME = re.compile(r"[A-P](?:0?[1-9]|1\d|2[0-4])")
 _TEMPERATURE = re.compile(r"temp|t ?°", re.IGNORECASE)
 _PLATE, _ROW = 12, 6  # so many columns are too many to be numbered states, in several rows of a plate or in one
 _ALIKE = 0.9  # the correlation of replicates
@@ -17,7 +17,7 @@ _ALIKE = 0.9  # the correlation of replicates
 
 def by_well(table: Table, numerals: Numerals, *, asked: bool) -> Table:
     """The table with its wells one under another. What they measure is named by the table's title."""
-    wells = [name for name in table.columns if _NAME.fullmatch(name)]
+    wells = [name for name in table.columns if names.is_well_name(name)]
     used = [name for name in wells if filled(table.columns[name]).any()]
     if not used or not (asked or _is_plate(table, wells, used, numerals)):
         return table

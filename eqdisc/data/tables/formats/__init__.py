@@ -23,7 +23,7 @@ _UNREAD = {
     "a netCDF file": ".nc .nc4",
     "a TDMS file": ".tdms",
     "an R data file": ".rds .rda .rdata",
-    "an SPSS, Stata or SAS file": ".sav .dta .sas7bdat .xpt",
+    "an SPSS or SAS file": ".sav .sas7bdat .xpt",
     "a database": ".sqlite .sqlite3 .db .mdb .accdb",
     "an XML or HTML document": ".xml .html .htm",
     "a document": ".pdf .doc .docx",
@@ -31,7 +31,7 @@ _UNREAD = {
     "an image": ".png .jpg .jpeg .tif .tiff .fig",
     "a sound file": ".wav .mp3 .flac",
     "an archive": ".tar .tgz .7z .rar",
-    "an instrument's binary file": ".abf .edf .mf4 .mpr .wfm .isf .trc",
+    "an instrument's binary file": ".abf .edf .mf4 .mpr .wfm .isf",
 }
 
 
