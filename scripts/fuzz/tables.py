@@ -49,15 +49,19 @@ CELLS = [
     ),
     *("01/02/2024", "13/02/24", "1.2.2024", "3 Feb 2024", "0001-01-01", "2024-01-31T10:00:00.5+01:00", "23:59", "0:01"),
     *("1:02.5", "12:00:01 AM", "2024-01-31 25:00"),
+    *("A1", "A2", "A3", "B01", "well", "sensor", "value", "unit", "sd", "Run 1: x", "Run 2: x", "t1", "t2", "a."),
+    *("AMT", "DV", "MDV", "EVID", "CMT", "CENS", ".", "year", "month", "day", "hour", "2024", "status", "<1", "0 h"),
+    *("Delta_X", "Start", "Sample rate: 2 Hz", "Column 1: t", "Sequence", "1 h 30 min"),
 ]
 OPTIONS = [{}, {}, {}, {"inputs": "u"}, {"decimal": ","}, {"day_first": True}, {"time": "x"}, {"run": "y"}]
 OPTIONS += [{"inputs": "u", "between": "linear"}, {"states": {"z": "x"}}, {"separator": " "}, {"time_unit": "ms"}]
+OPTIONS += [{"run": []}, {"run": "well"}, {"step": 2}, {"ignore": "x"}, {"states": ["a", "b"]}]
 
 
 def content(data: bytes) -> bytes:
     if data[1] < 128:
         return data[2:]
-    separator, width = ",;\t |"[data[1] % 5], 1 + data[1] // 5 % 4
+    separator, width = ",;\t |"[data[1] % 5], 1 + data[1] // 5 % 6
     cells = ["\n" if byte == 255 else CELLS[byte % len(CELLS)] for byte in data[2:]]
     return "\n".join(separator.join(cells[k : k + width]) for k in range(0, len(cells), width)).encode()
 

@@ -44,6 +44,7 @@ RUNS = {
     "one clock and numbers": ("time,x_rep1,x_rep2\n" + rows("{t},{a},{b}"), "rep1", "rep2"),
     "blocks": ("p\ntime,x\n" + rows("{t},{a}") + "\nq\ntime,x\n" + rows("{t},{b}"), "p", "q"),
     "wide": (along("subject", T) + along(1, A) + along(2, B), "1", "2"),
+    "wide with a total": (along("id", T) + along("p", A) + "\n" + along("q", B) + along("Mean", A) + "```", "p", "q"),
     "wide with units": (along("mouse", [f"day {t}" for t in T]) + along("p", A) + along("q", B), "p", "q"),
     "an empty line": ("t,x\n" + rows("{t},{a}") + "\n" + rows("{t},{b}"), "1", "2"),
     "a remark": ("t,x\n" + rows("{t},{a}") + "Step 2 of 2\n" + rows("{t},{b}"), "1", "2"),
@@ -64,6 +65,7 @@ def test_two_runs_however_they_are_laid_out(read, way):
 STATES = {
     "long": "time,sensor,value\n" + rows("{t},a,{a}\n{t},b,{b}"),
     "long with a slip": "t,variable,y\n" + rows("{t},a,{a}").replace("2,a", "2,A") + rows("{t},b,{b}"),
+    "long with times spelled two ways": "time,name,value\n" + rows("{t},a,{a}\n{t}.0,b,{b}"),
     "long with units": "time,what,value,unit\n" + rows("{t},a,{a},m\n{t},b,{b},kg"),
     "along a row": "Plate 3\n" + along("Cycle Nr.", [1, 2, 3, 4]) + along("Time", T) + along("a", A) + along("b", B),
     "own clocks": "time,a,time,b\n" + rows("{t},{a},{t},{b}"),

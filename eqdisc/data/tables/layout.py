@@ -18,7 +18,7 @@ from eqdisc.errors import InputError
 
 _HEAD_ROWS, _HEAD_CELLS = 500, 50_000
 _BLOCK_CELLS = 100_000
-_SUMMARY = re.compile(
+SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|stdev|sd|min|max|count):?", re.IGNORECASE
 )
 
@@ -320,7 +320,7 @@ def _end_of_data(cells: np.ndarray) -> int:
         row = cells[end - 1].tolist()
         # A run may be labelled "mean", but then the label is on the row above as well.
         totals = end > 1 and any(
-            _SUMMARY.fullmatch(cell.strip()) and cell != cells[end - 2, k] and not any(map(is_value, row[:k]))
+            SUMMARY.fullmatch(cell.strip()) and cell != cells[end - 2, k] and not any(map(is_value, row[:k]))
             for k, cell in enumerate(row)
         )
         if not totals and any(map(is_value, row)):

@@ -56,7 +56,7 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options
 def _clocks(table: Table, roles: Roles) -> list[str]:
     stated = [name for name in table.columns if folded(name) == folded(str(roles.time))]
     dated = [name for name, column in table.columns.items() if is_moment(str(column[0]))]
-    best = max(table.columns, key=names.time_rank)
+    best = max(table.columns, key=names.time_rank, default="")
     found = stated or ([best] if names.time_rank(best) >= 2 else [])
     return list(dict.fromkeys(found + dated)) or [name for name in table.columns if names.hints_at_time(name)][:1]
 
@@ -139,6 +139,8 @@ def _spread(
         for name in (name for name in kept if one.columns[name].dtype.kind == "f"):
             one.columns[name] = one.columns[name].astype(TEXT)  # NaN equals nothing, and so would match no row
     whole = joined(parts, list(shared))
+    if lone := [quantity for quantity, own in rows.items() if len(own) == 1]:
+        whole.notes.append(f"Only one row has the quantity {listed(lone)}. Check for a mistyped name.")
     whole.labels = [*table.labels, *labels]
     whole.aside = whole.aside | dict.fromkeys((*kept, *keys), "is not among the quantities")
     return whole

@@ -23,7 +23,7 @@ def compact_dates(values: Array) -> list[str]:
 
 def digits(values: Array) -> Array | None:
     """Whole numbers as they are, and those like 9.55 or 2020.12 without their point. None for any others."""
-    for scaled in (values, 100 * values):
+    for scaled in (values, 100 * values.clip(-1e9, 1e9)):
         if 0 <= scaled.min() <= scaled.max() < 1e9 and np.abs(scaled - np.round(scaled)).max() < 1e-6:
             return np.round(scaled).astype(np.int64)
     return None

@@ -48,7 +48,7 @@ def _shaped(table: Table, roles: Roles, options: Options) -> Table:
     for step in steps:
         new = step(table, Numerals(table, options.decimal))
         # Whoever names a column means the table as it is written.
-        if named & set(map(folded, table.columns)) <= set(map(folded, new.columns)):
+        if new.columns and named & set(map(folded, table.columns)) <= set(map(folded, new.columns)):
             table = new
     if table.headings and roles.run != [] and not any(above for above, _ in table.headings.values()):
         check_names(table.source, [title for _, title in table.headings.values()])

@@ -8,14 +8,15 @@ import numpy as np
 
 from eqdisc.data.tables import names
 from eqdisc.data.tables.clock import is_moment
-from eqdisc.data.tables.layout import is_value
+from eqdisc.data.tables.layout import SUMMARY, is_comment, is_value
 from eqdisc.data.tables.numerals import is_missing, numeral
 from eqdisc.data.tables.stacking import part, stacked
-from eqdisc.data.tables.table import TEXT, Row, Table, check_size, quoted, tidy
+from eqdisc.data.tables.table import TEXT, Row, Table, check_size, listed, quoted, tidy
 from eqdisc.errors import InputError
 
 _WITH_UNIT = re.compile(r"([^\W\d_]*)[ _=]*(-?\d[\d.,]*) ?([^\W\d_]*)")
 _DURATION = re.compile(r"(?:(\d+) ?h)? ?(?:(\d\d?) ?min)? ?(?:(\d\d?) ?s)?")
+_SETTINGS, _TRIES = 500, 20  # the rows before a block, and the rows of numbers among them
 _UNNAMED = 4  # so many rising numbers in a header are times, though nothing says so
 
 
@@ -31,24 +32,42 @@ def tables(source: str, rows: list[Row], headers: list[int], row_word: str, sepa
     """Every such block. `headers` are the rows that name a time above a column of values, which is looked for first."""
     if headers:
         return []
-    found, r, numbers = [], 0, 0
-    while r < len(rows) and numbers < 100:
+    found, r, last, numbers = [], 0, 0, 0
+    while r < min(len(rows), last + _SETTINGS) and numbers < _TRIES:
         axis = _axis(rows[r][1])
-        end = r + 1
-        while axis and end < len(rows) and _is_series(rows[end][1], axis[0], len(axis[1]), rows[r][1]):
-            end += 1
-        if not axis or not _is_block(rows[r:end], axis[0], len(axis[1]), rows[end : end + 2], rows[max(r - 1, 0) : r]):
-            numbers += bool(rows[r][1]) and any(map(is_value, rows[r][1][:1]))
+        end = _end(rows, r, axis[0], len(axis[1])) if axis else r + 1
+        block = [row for row in rows[r:end] if "".join(row[1]).strip() and not is_comment(row[1][0])]
+        near = rows[end : end + 2], rows[max(r - 1, 0) : r]
+        if not (axis and block and block[0] is rows[r] and _is_block(block, axis[0], len(axis[1]), *near)):
+            numbers += any(map(is_value, rows[r][1][:1])) or bool(axis)
             r += 1
             continue
-        table = _turned(source, rows[r:end], *axis)
+        table = _turned(source, block, *axis)
         above = r - 1 if r and _is_series(rows[r - 1][1], axis[0], len(axis[1]), []) else r
         table.title = title_above(rows, above if any(map(is_value, rows[above][1][axis[0] :])) else r)
         table.separator = separator
         table.notes.append(f"Time runs along {row_word} {rows[r][0]}.")
         found.append(table)
-        r = end
+        r, last, numbers = end, end, 0
+    if found and (below := [line for line, cells in rows[last:] if "".join(cells).strip()]):
+        found[0].notes.append(f"Skipped {row_word} {below[0]} and below, which are not part of the table.")
     return found
+
+
+def _end(rows: list[Row], first: int, lead: int, count: int) -> int:
+    """Where a block's rows end. After an empty one, only a full row of readings goes on with it."""
+    gap = None
+    for r in range(first + 1, len(rows)):
+        cells = rows[r][1]
+        if not "".join(cells).strip():
+            gap = gap or r
+        elif not _is_series(cells, lead, count, rows[first][1]) or (
+            gap and (2 * sum(map(is_value, cells[lead:])) <= count or names.is_flag_name(cells[0]))
+        ):
+            return gap or r
+        else:
+            gap = None
+    return gap or len(rows)
 
 
 def _axis(cells: list[str]) -> tuple[int, list[str], str] | None:
@@ -100,7 +119,7 @@ def _is_series(cells: list[str], lead: int, count: int, axis: list[str]) -> bool
     if axis and _is_timed(cells[:lead]) and _axis(cells):
         return False
     own = [cell for cell in cells[lead:] if not is_missing(cell)]
-    return not own or any(map(is_value, own))
+    return not own or any(map(is_value, own)) or names.is_well_name(cells[0].strip())
 
 
 def _is_block(block: list[Row], lead: int, count: int, after: list[Row], before: list[Row]) -> bool:
@@ -134,10 +153,20 @@ def _turned(source: str, block: list[Row], lead: int, times: list[str], unit: st
     labels = [_label(cells[:lead]) for cells in series]
     # A remark under the block, such as the time at which it ended, has no number in it.
     kept = [k for k, cells in enumerate(series) if not any(map(is_moment, cells[lead:]))]
+    totals = [k for k in kept[1:] if SUMMARY.fullmatch(labels[k]) and not _is_timed(corner)]
+    kept = [k for k in kept if k not in totals]
+    if (
+        lead > 1
+        and not re.fullmatch(r"\D+", "" if is_missing(corner[-1]) else corner[-1])
+        and is_value(series[0][lead - 1])
+    ):
+        raise InputError(f"{source}, column {lead}: {quoted(corner[-1])} is no time. Correct it, or name the column.")
     if twice := [labels[k] for k in kept if labels[k] == time or labels.count(labels[k]) > 1]:
         raise InputError(f"{source}: two rows are called {quoted(twice[0])}. Give each its own label.")
     columns = {time: np.array(times, dtype=TEXT)} | {labels[k]: np.array(series[k][lead:], dtype=TEXT) for k in kept}
     table = Table(source, columns, np.arange(lead, lead + len(times)) + 1, "column", {time: unit})
+    if totals:
+        table.notes.append(f"Left out {listed(labels[k] for k in totals)}, as summaries of the other rows.")
     if _is_timed(corner) or not corner[0] or names.quantity_rank(corner[0]) or not kept:
         return table
     return stacked({labels[k]: part(table, {time: time, "value": labels[k]}) for k in kept}, " / ".join(corner))

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eqdisc.data.tables.numerals import is_missing
+from eqdisc.data.tables import names
+from eqdisc.data.tables.numerals import is_missing, numeral
 from eqdisc.data.tables.table import TEXT, Table, check_names, check_size
 
 
@@ -72,6 +74,16 @@ def stacked(parts: Mapping[str, Table], label: str) -> Table:
     )
 
 
+def _comparable(table: Table, name: str) -> list[Any]:
+    """The cells of a key. As times, 1.5 and 1.50 are one; as labels, they are two."""
+    cells: list[Any] = table.columns[name].tolist()
+    if table.columns[name].dtype.kind != "T" or not names.time_rank(name):
+        return cells
+    numbers = {cell: numeral(cell, ".") for cell in set(cells) if "," not in cell and len(cell) < 20}
+    exact = {cell: Decimal(text) for cell, text in numbers.items() if text and text != "nan"}
+    return [exact.get(cell, cell) for cell in cells]
+
+
 def joined(parts: Sequence[Table], keys: Sequence[str]) -> Table:
     """One row for the rows of the `parts` that agree in the `keys`. Replicates are paired in their order."""
     places: dict[tuple[Any, ...], int] = {}
@@ -79,7 +91,7 @@ def joined(parts: Sequence[Table], keys: Sequence[str]) -> Table:
     for table in parts:
         seen: Counter[tuple[Any, ...]] = Counter()
         rows = []
-        for key in zip(table.lines * 0, *(table.columns[name].tolist() for name in keys), strict=True):
+        for key in zip(table.lines * 0, *(_comparable(table, name) for name in keys), strict=True):
             seen[key] += 1
             rows.append(places.setdefault((key, seen[key]), len(places)))
         targets.append(np.array(rows, dtype=int))

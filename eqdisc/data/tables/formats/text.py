@@ -85,7 +85,8 @@ def _merit(sample: str, separator: str) -> tuple[bool, float, int]:
     with suppress(InputError):
         for _, cells in islice(_rows("", sample, separator), 500):
             values = [cell for cell in cells if is_value(cell)]
-            if not values or not widest_text or any(time_rank(cell) >= 3 for cell in cells):
+            first = not widest_text or (widest_text == 1 and "".join(cells[:1]).isalpha())
+            if not values or first or any(time_rank(cell) >= 3 for cell in cells):
                 widest_text = max(widest_text, len(cells))
             if values and len(cells) > 1:
                 digits += len(re.findall(r"\d", "".join(values)))
