@@ -8,14 +8,15 @@ import subprocess
 import sys
 import zipfile
 from compression import zstd
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.io import savemat
+from scipy.io import matlab, savemat
 
 from eqdisc import InputError, read
-from eqdisc.data.tables.formats import compressed, hdf5
+from eqdisc.data.tables.formats import compressed
 
 COLUMNS = {"t": [0, 0.5, 1, 1.5, 2, 2.5], "x": [4.0, 2, 3, 1, 7, 5]}
 FRAME = pd.DataFrame(COLUMNS)
@@ -72,11 +73,12 @@ def test_branches_with_their_own_times_are_runs(tmp_path):
     assert (data.labels, data.t[1].tolist(), np.isnan(data.x[1][1, 0])) == (("p", "q"), [0, 1], True)
 
 
-def test_matlab_stores_its_matrices_transposed_in_hdf5():
-    class Dataset(np.ndarray):
-        attrs = property(lambda self: {"MATLAB_class": b"double"})
+def test_matlab_7_3_agrees_with_the_sample_that_scipy_ships():
+    path = Path(matlab.__file__).parent / "tests/data/testhdf5_7.4_GLNX86.mat"
+    if not path.exists():
+        pytest.skip("SciPy was installed without its test data")
 
-    assert hdf5._tree("a.mat", np.ones((2, 5)).view(Dataset), []).shape == (5, 2)
+    np.testing.assert_allclose(read(path, step=1).x[0][:, 0], np.linspace(0, 2 * np.pi, 9))
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,8 @@ def test_a_long_table_has_conditions_error_bars_and_times_of_its_own(read):
 
 
 def test_a_column_that_says_what_the_system_is_doing_names_no_quantity(read):
+    assert read("t,signal,value\n" + rows("{t},{a},{b}")).names == ("signal", "value")
+    assert read("observable,t,measurement\n" + rows("p,{t},{a}")).names == ("measurement",)
     assert read("t,state,x\n0,on,1\n1,on,3\n2,off,2\n3,off,1\n").names == ("x",)
 
 
@@ -119,6 +121,15 @@ def test_wells_in_rows_with_times_in_words(read):
     data = read("Row,Column,Content\n,,Time,0 h,0 h 30 min,1 h,1 h 30 min\n" + wells)
 
     assert (data.labels, data.t[0].tolist(), data.time_unit) == (("A01", "A02", "A03"), [0, 30, 60, 90], "min")
+
+
+def test_labelled_runs_may_have_replicates(read):
+    data = read("t,strain,x\n" + "".join(rows(f"{{t}},{s},{{a}}\n{{t}},{s},{{b}}") for s in "pq"))
+    assert (data.labels, len(data.t[0])) == (("p", "q"), 8)
+
+
+def test_a_short_programme_of_times_is_not_taken_for_the_samples(read):
+    assert read("Time,Setpoint\n0,20\n5,30\n\nage,x,y\n" + "".join(f"{k},1,2\n" for k in range(9))).names == ("x", "y")
 
 
 def test_several_columns_of_text_label_runs_together(read):
@@ -208,6 +219,7 @@ def test_observations_of_several_kinds_and_under_a_limit(read):
         ("ID,TIME,AMT,DV,EVID\n1,0,9,.,1\n1,1,.,5,0\n1,2,9,.,4\n", "line 4.*reset"),
         ("year,month,day,x\n2024,2,28,1\n2024,2,30,2\n", "line 3.*no date"),
         ("t,x\n0,1\n1,2\n\nsensor,restarted\n2,3\n3,4\n", "line 5"),
+        ("t,x,y\n0,1,1\n1,2,1\n\nsensor,restarted\n2,3,1\n3,4,1\n", "line 5"),
         (STATES["long"].replace("4.5", "oops"), "line 5, column 'b'"),
         (STATES["along a row"].replace("4.5", "oops"), "column 3, row 'b'"),
     ],

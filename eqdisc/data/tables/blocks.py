@@ -12,6 +12,7 @@ from eqdisc.data.tables.table import Options, Row, Table, listed, tidy
 
 _SEARCHED = 1_000_000  # cells; a longer source is one table, and is never held as lists
 _SETTINGS = 300  # rows above a header
+_DWARFED = 4  # a block is no data beside one with so many times its rows
 _WORD = re.compile(r"[^\W\d_eE]")
 
 
@@ -28,6 +29,11 @@ def find_table(
     if not tables:
         for k, (first, last) in enumerate(pairwise([*headers, len(head)]) if headers else ()):
             end = _end(head, first, last)
+            # A short programme of times may stand above the samples, whose own header names no time.
+            after = _samples(head[end:]) if len(headers) == 1 else 0
+            if after > 2 and after > (within := end - first - 1):
+                start = end if after > _DWARFED * within else 0
+                return table_from_rows(source, head[start:], options, row_word=row_word, separator=separator)
             start = first if k else max(first - _SETTINGS, 0)
             table = table_from_rows(source, head[start:end], options, row_word=row_word, separator=separator)
             table.title = sideways.title_above(head, first)
@@ -41,7 +47,7 @@ def find_table(
         table
         for table in tables
         if table.columns.keys() == longest.columns.keys()
-        or (_measured(table) and 4 * len(table.lines) >= len(longest.lines))
+        or (_measured(table) and _DWARFED * len(table.lines) >= len(longest.lines))
     ]
     for table in tables:
         if not any(table is other for other in kept):
@@ -63,6 +69,12 @@ def _measured(table: Table) -> bool:
     return sum(not numerals.is_text(name) or names.time_rank(name) >= 3 for name in table.columns) > 1
 
 
+def _samples(rows: list[Row]) -> int:
+    """How many rows hold several values and nothing else."""
+    cells = ([cell for cell in row if not is_missing(cell)] for _, row in rows[:_SETTINGS])
+    return sum(len(own) > 1 and all(map(is_value, own)) for own in cells)
+
+
 def _cell(row: Row, k: int) -> str:
     return row[1][k] if k < len(row[1]) else ""
 
@@ -77,9 +89,9 @@ def _headers(rows: list[Row]) -> list[int]:
     for r, (_, cells) in enumerate(rows):
         if not _WORD.search("".join(cells)) or sum(bool(cell.strip()) for cell in cells) < 2:
             continue
-        if is_number(cells[0]) or is_comment(cells[0]) or any(map(is_moment, cells)):
+        if (k := _time_place(cells)) is None or is_number(cells[0]) or is_comment(cells[0]):
             continue
-        if (k := _time_place(cells)) is None:
+        if any(map(is_moment, cells)):
             continue
         below = [row for row in rows[r + 1 : r + 8] if "".join(row[1]).strip()]
         first = next((i for i, row in enumerate(below) if any(map(is_value, row[1]))), len(below))
@@ -108,7 +120,7 @@ def _continues(block: list[Row], row: Row, k: int) -> bool:
 def _end(rows: list[Row], header: int, limit: int) -> int:
     """Where a block ends: at an empty row, after which no row goes on with its samples."""
     k = _time_place(rows[header][1]) or 0
-    begun, gap, titled = False, None, False
+    begun, gap, titled = False, None, 0
     for r in range(header + 1, limit):
         cells = rows[r][1]
         if not "".join(cells).strip():
@@ -116,21 +128,21 @@ def _end(rows: list[Row], header: int, limit: int) -> int:
         elif gap is None:
             begun = begun or is_value(_cell(rows[r], k))
         elif is_value(_cell(rows[r], k)) and sum(bool(cell.strip()) for cell in cells) > 1:
-            if titled:
+            if titled and _width(cells) == titled:
                 return gap
             gap = None
         else:
             words = [tidy(cell) for cell in cells if cell.strip()]
             other = len(words) > 1 and not any(map(is_value, words)) and not is_comment(cells[0])
-            titled = other and cells != rows[header][1] and _width(cells) != _width(rows[header][1])
+            titled = _width(cells) if other and _width(cells) != _width(rows[header][1]) else 0
             if cells == rows[header][1]:
                 gap = None
     if gap is None:
         return limit
-    # Values without a time, in rows that look like no other block, are an error for the reader to name.
+    # Values without a time or a time without values, in rows that look like no other block, are still the table's.
     first = next((cells for _, cells in rows[gap:limit] if "".join(cells).strip()), [])
     stray = limit == len(rows) and any(map(is_value, first)) and all(is_value(c) or is_missing(c) for c in first)
-    return limit if stray and len(first) > k and not first[k].strip() else gap
+    return limit if stray and len(first) > k and (not first[k].strip() or _width(first) == k + 1) else gap
 
 
 def _width(cells: Sequence[str]) -> int:

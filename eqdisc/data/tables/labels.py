@@ -1,7 +1,7 @@
 """Which rows belong to which run."""
 
 import re
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
@@ -59,9 +59,12 @@ def can_label(table: Table, name: str) -> bool:
 def label_columns(table: Table, free: list[str], run: list[str], times: Times, numerals: Numerals) -> list[str]:
     """The fewest columns of text, if there are any, that split the rows into runs whose times increase."""
     texts = [name for name in free if numerals.is_text(name) and can_label(table, name)]
-    for columns in (*combinations(texts, 1), *(c for n in (2, 3) for c in combinations(texts[:_COMBINED], n))):
+    ways = [*combinations(texts, 1), *(way for n in (2, 3) for way in combinations(texts[:_COMBINED], n))]
+    # Runs may have replicates, if time falls without the label and so shows that there are several.
+    falls = first_fall(times, labelled(table, run), ties=True) is not None
+    for ties, columns in product((False, True) if falls else (False,), ways):
         runs = labelled(table, [*run, *columns])
-        if first_fall(times, runs) is None and (len(columns) == 1 or 2 * len(runs) <= len(table.lines)):
+        if first_fall(times, runs, ties=ties) is None and (len(columns) == 1 or 2 * len(runs) <= len(table.lines)):
             if name := next((name for name in columns if names.quantity_rank(name) == 2), ""):
                 raise InputError(
                     f"{table.source}: column {quoted(name)} seems to say which quantity each row holds, but not which "

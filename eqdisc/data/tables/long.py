@@ -28,7 +28,8 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options
     values = [name for name in values if filled(table.columns[name]).any()]
     plain = len(values) == 1
     wanted = named - set(map(folded, table.columns))
-    keys = [name for name in free if folded(name) not in named and _is_key(table, name, wanted, numerals, plain=plain)]
+    keys = [name for name in free if folded(name) not in named and name not in values]
+    keys = [name for name in keys if _is_key(table, name, wanted, numerals, plain=plain)]
     if not keys or not (clocks or roles.step):
         return table
     key = max(keys, key=lambda name: (len(set(table.columns[name].tolist())) > 1, names.quantity_rank(name)))
@@ -41,7 +42,7 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options
     if len(set(quantities)) < 2 and not wanted:
         return table
     # A column that says what the system is doing changes seldom, while time goes on.
-    alternates = plain and 4 * sum(a != b for a, b in pairwise(quantities)) >= len(quantities)
+    alternates = plain and numerals.is_text(key) and 4 * sum(a != b for a, b in pairwise(quantities)) >= len(quantities)
     if not (wanted or alternates or (_returns(table, clocks, run, options) if clocks else plain)):
         return table
     if "" in quantities:
@@ -72,7 +73,8 @@ def _returns(table: Table, clocks: list[str], run: list[str], options: Options) 
 def _is_key(table: Table, name: str, wanted: set[str], numerals: Numerals, *, plain: bool) -> bool:
     """By its name; by holding the states that were asked for; or by deciding which unit a row has."""
     if names.quantity_rank(name) + plain >= 2:
-        return plain or numerals.is_text(name)
+        codes = (str(cell).strip().removesuffix(".0").isdecimal() for cell in table.columns[name])
+        return numerals.is_text(name) or (plain and all(codes) and can_label(table, name))
     if not (wanted or plain) or names.is_unit_name(name) or not numerals.is_text(name):
         return False
     if wanted:
@@ -115,7 +117,9 @@ def _spread(
 
     # A column that tells apart rows of one time and one quantity says which run they are of.
     keys, labels = [*clocks, *run], []
-    for name in sorted(cells.keys() & others, key=lambda name: (len(set(cells[name])), others.index(name))):
+    for name in sorted(
+        cells.keys() & others, key=lambda name: ("condition" not in folded(name), len(set(cells[name])), name)
+    ):
         complete = can_label(table, name) and not any(map(is_missing, set(cells[name])))
         if complete and clocks and distinct([*keys, name]) > distinct(keys):
             keys.append(name)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from eqdisc.data.tables.table import folded
 
@@ -47,6 +48,7 @@ def _parts(name: str) -> tuple[str, str]:
     return (stem.removesuffix(" in"), last) if stem and last in TIME_UNITS else (words, "")
 
 
+@lru_cache(maxsize=1024)
 def time_rank(name: str) -> int:
     """How surely a column so named is the time: 3 or more is certain, and 0 is no sign at all."""
     stem, unit = _parts(name)

@@ -1,5 +1,6 @@
 """HDF5 files, and MATLAB's from version 7.3."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from eqdisc.errors import InputError
 
 def load(path: Path, options: Options) -> Table:
     del options  # arrays are not written in more than one way
-    with decoding(path, "an HDF5 file"), pyfive.File(str(path)) as file:
+    # Given a path, pyfive 1.3 maps the wrong bytes of a file that has a user block, as all of MATLAB's do.
+    with decoding(path, "an HDF5 file"), pyfive.File(BytesIO(path.read_bytes())) as file:
         return table_from_tree(str(path), _tree(str(path), file, []))
 
 
