@@ -41,6 +41,7 @@ RUNS = {
     "repeated": ("time,x,,time,x\n" + rows("{t},{a},,{t},{b}"), "1", "2"),
     "named above": ("p,,q,\ntime,x,time,x\n" + rows("{t},{a},{t},{b}"), "p", "q"),
     "one clock": (",p,q\ntime,x,x\n" + rows("{t},{a},{b}"), "p", "q"),
+    "one clock and a note": (",p,q,\ntime,x,x,note\n" + rows("{t},{a},{b},fine"), "p", "q"),
     "one clock and numbers": ("time,x_rep1,x_rep2\n" + rows("{t},{a},{b}"), "rep1", "rep2"),
     "blocks": ("p\ntime,x\n" + rows("{t},{a}") + "\nq\ntime,x\n" + rows("{t},{b}"), "p", "q"),
     "wide": (along("subject", T) + along(1, A) + along(2, B), "1", "2"),

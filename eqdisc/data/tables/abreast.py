@@ -18,7 +18,7 @@ _EDGES = " _.:,-#|/"
 
 def side_by_side(table: Table, numerals: Numerals) -> Table:
     """The table with one column of times, and its runs one under another."""
-    return _with_own_clocks(table, numerals) or _with_one_clock(table) or table
+    return _with_own_clocks(table, numerals) or _with_one_clock(table, numerals) or table
 
 
 def _title(table: Table, name: str) -> str:
@@ -100,7 +100,7 @@ def _with_own_clocks(table: Table, numerals: Numerals) -> Table | None:
     return whole
 
 
-def _with_one_clock(table: Table) -> Table | None:
+def _with_one_clock(table: Table, numerals: Numerals) -> Table | None:
     """Columns that are named for their runs, or that stand under their runs' names and repeat for each."""
     groups: dict[str, dict[str, str]] = {}
     shared, above = {}, ""
@@ -108,7 +108,9 @@ def _with_one_clock(table: Table) -> Table | None:
         heading, title = table.headings.get(name, ("", name))
         above = heading or above
         label = above or names.run_mark(title)
-        if not label or (names.time_rank(title) >= 2 and name == title) or (not k and name == title and above):
+        if not label or (
+            name == title and (names.time_rank(title) >= 2 or numerals.is_text(name) or (above and not k))
+        ):
             shared[title] = name
         else:
             quantity = title if above else "value" if title == label else _bare(title, label)

@@ -46,7 +46,7 @@ def _is_plate(table: Table, wells: list[str], used: list[str], numerals: Numeral
         return True
     curves = np.array([numerals.readings(name)[0] for name in used])
     curves = curves[:, np.isfinite(curves).all(axis=0)]
-    if min(curves.shape) < 3:
+    if len(curves) < 2 or curves.shape[1] < 3:
         return False
     with np.errstate(all="ignore"):
         likeness = np.nan_to_num(np.corrcoef(curves)[np.triu_indices(len(used), 1)])
