@@ -1,20 +1,16 @@
 """Fuzz the table reader: only a one-line InputError may come out.
 
-pip install atheris
-python scripts/fuzz/tables.py -max_total_time=600 -artifact_prefix=outputs/
+python scripts/fuzz/tables.py [COUNT [SEED]]
 """
 
+import random
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
-import atheris
-
-with atheris.instrument_imports(include=["eqdisc"]):
-    import eqdisc.data.tables.formats.text  # noqa: F401 (imported here so that it is instrumented)
-    from eqdisc.data.reading import read
-    from eqdisc.errors import InputError
+from eqdisc.data.reading import read
+from eqdisc.errors import InputError
 
 # Half of the inputs are tables built from whole cells, since random bytes seldom get past the search for a header.
 CELLS = [
@@ -78,6 +74,15 @@ def check(path: Path, data: bytes) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
+    count, seed = [*map(int, sys.argv[1:]), *(100_000, 0)[len(sys.argv) - 1 :]]
+    rng = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
-        atheris.Setup(sys.argv, lambda data: check(Path(folder) / "table.csv", data))
-        atheris.Fuzz()
+        for _ in range(count):
+            # A few kinds of cell in each table, since a mixture of all is refused at once.
+            cells, data = rng.randbytes(rng.randrange(2, 12)), rng.randbytes(rng.randrange(2, 14))
+            data += bytes(rng.choices([*cells, *range(CELLS.index("0"), CELLS.index("0.5"))], k=rng.randrange(60)))
+            try:
+                check(Path(folder) / "table.csv", data)
+            except Exception as error:
+                error.add_note(f"The table was {content(data)!r}, with {OPTIONS[data[0] % len(OPTIONS)]}")
+                raise
