@@ -84,10 +84,11 @@ def read(
         ignore=list(_by_name("ignore", ignore)),
     )
     options = replace(options, stepped=step is not None)
-    records = [
-        assign(*reshaped(_table(one, k, len(sources), options), roles, options), options)
-        for k, one in enumerate(sources)
-    ]
+    with np.errstate(all="ignore"):  # numbers that overflow are refused below
+        records = [
+            assign(*reshaped(_table(one, k, len(sources), options), roles, options), options)
+            for k, one in enumerate(sources)
+        ]
     dosed = list(dict.fromkeys([*given, *(name for record in records for name in record.doses)]))
     notes = _notes(records)
     t, unit = _common_times(records, time_unit, notes)

@@ -108,7 +108,8 @@ def _switch(evidence: Evidence, field: SymbolicField) -> list[Finding]:
     best = Search(replace(chosen, fit=empty, library=library, support=())).open()
     best = Search(best).climb(rounds=3) if best.fit.rss < 3 * fit.rss or fit.problem.dim == 1 else best
     moments = best.field.values[len(library.base.slots) :]
-    if not len(moments) or best.score > chosen.score + thresholds.VERY_CLOSE_RIVAL:
+    margin = thresholds.CLOSE_RIVAL if lone_curve and field.slots else thresholds.VERY_CLOSE_RIVAL
+    if not len(moments) or best.score > chosen.score + margin:
         return []
     claim = (
         f"Plainer equations that change near {field.signature.time} = {rounded(moments[0])} fit too "

@@ -83,7 +83,7 @@ def overview(result: FittedModel) -> Figure:
 def through_time(figure: Figure, result: FittedModel, samples: Samples, stretches: Sequence[Stretch]) -> None:
     """A row for each state, with the simulation on the left and the residuals on the right; then the inputs."""
     signature, unit = result.source.signature, result.data.time_unit
-    states = sorted(np.argsort(~samples.measured, kind="stable")[:MOST_STATES])
+    states = np.argsort(~samples.measured, kind="stable")[:MOST_STATES].tolist()
     inputs = [k for k, name in enumerate(signature.inputs) if result.reads(name)][:MOST_INPUTS]
     rows = len(states) + len(inputs)
     height = 2.8 if rows == 1 else 2.0 if rows < 4 else 1.25

@@ -124,6 +124,8 @@ class Summary:
         """What the inputs that the equations read do between samples."""
         rules = {name: rule for name, rule in self.result.between.items() if self.result.reads(name) and rule != DOSE}
         stated = "; ".join(f"{name} {_RULES[rule]}" for name, rule in rules.items())
+        if len(rules) > 3 and len(kinds := set(rules.values())) == 1:
+            stated = f"every input {_RULES[kinds.pop()]}"
         return (
             f"Between samples, {stated}."
             if rules and self.result.verdict != "uninformative" and not self.result.source.signature.interval

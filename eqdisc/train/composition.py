@@ -53,6 +53,8 @@ def compose_laws(task: Task, state: State, *, early: bool) -> State:
         return state
     if first.fit.rss < 10 * first.fit.problem.floor * first.fit.problem.rows:  # as close as the solver can tell
         return state
+    if signature.dim == len(task.data) == 1 and not signature.inputs:  # on one curve, some law mimics any other cause
+        return state
     if (best := Composer(task, first).run()) is None:
         return state
     if early:

@@ -10,7 +10,7 @@ import ablation
     ("name", "group", "index"),
     [
         ("fast decay", "stiff", 79),
-        ("tuning of inner constants", "precise", 19),
+        ("tuning of inner constants", "precise", 5),
         ("restart without smoothing", "sparse", 20),
         ("cost of a high degree", "coarse", 5),
         ("cost of an unlikely angle", "short", 4),
