@@ -71,6 +71,8 @@ def _lone_crossing(x: Array, values: Array, t: Array, run: Array) -> int | None:
         return None
     before, after = rows[crossings], rows[crossings + 1]
     narrow = np.abs(x[after] - x[before]).min() < thresholds.NEAR_STEP * np.ptp(x) or (after - before).max() <= 1
+    # The sample after a step may be far past it, while those on its way up lie close together.
+    narrow |= np.abs(x[after - 1] - x[before]).min() < thresholds.NEAR_STEP * np.ptp(x) / 10
     return int((before[0] + after[0] + 1) // 2) if narrow and t[before].max() <= t[after].min() else None
 
 

@@ -46,6 +46,8 @@ def measure(method, protocol, system, level, seed):
     except eqdisc.FitError:
         found = ["0"] * system.dim
     seconds, rhs = time.process_time() - start, [sympy.sympify(side) for side in found]
+    if len(rhs) != system.dim or any(side.free_symbols - set(odebench.symbols(system.dim)) for side in rhs):
+        rhs = [sympy.Integer(0)] * system.dim  # a hidden state or a switch was added, which counts as a miss
     names = ("exact", "error") if protocol == "B" else ("reconstructs", "generalises")
     scores = system.recovers(rhs) if protocol == "B" else system.predicts(rhs)
     return {"CPU s": seconds, **dict(zip(names, scores, strict=True))}

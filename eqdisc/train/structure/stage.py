@@ -53,8 +53,6 @@ def _better(root: Task, state: State, rival: State) -> tuple[State, Standing]:
         lead = _lead_of_noise(rival, new, state, old)
     else:
         lead = new.lead_over(old) if new.share < thresholds.USELESS else -np.inf
-        if old.exact and state.structure is None and len(state.best.field.parameters):
-            lead -= thresholds.VERY_CLOSE_RIVAL * (rival.best.fit.problem.dim > state.best.fit.problem.dim)
     (winner, standing), (loser, other) = ((rival, new), (state, old))[:: 1 if lead > 0 else -1]
     memo = {"queue": state.memo["queue"], "standing": list(standing)}
     # A larger structure always comes close, and is no rival for that. The first fit is one if it forecasts as well.

@@ -79,8 +79,6 @@ class Standing(NamedTuple):
                 - thresholds.EXACT_ADVANTAGE * own.exact
             )
 
-        if old.exact and not self.exact:
-            return -np.inf
         return float(score(old) - score(self) - thresholds.EXACT_ADVANTAGE * old.exact)
 
 
