@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
@@ -65,14 +66,14 @@ def _lone_crossing(x: Array, values: Array, t: Array, run: Array) -> int | None:
     """The sample at which `values` step, if they do so within a narrow range of `x`, and at one time in all runs."""
     level = (values - values.min()) / (np.ptp(values) or np.inf)
     rows = np.flatnonzero((level < 0.1) | (level > 0.9))
-    high = level[rows] > 0.5
+    high = (
+        median_filter(level[rows], 3, mode="mirror") > 0.5
+    )  # a lone sample beyond the step has only followed the noise
     crossings = np.flatnonzero((high[1:] != high[:-1]) & (np.diff(run[rows]) == 0))
     if min(high.sum(), (~high).sum()) < 3 or not len(crossings):
         return None
     before, after = rows[crossings], rows[crossings + 1]
     narrow = np.abs(x[after] - x[before]).min() < thresholds.NEAR_STEP * np.ptp(x) or (after - before).max() <= 1
-    # The sample after a step may be far past it, while those on its way up lie close together.
-    narrow |= np.abs(x[after - 1] - x[before]).min() < thresholds.NEAR_STEP * np.ptp(x) / 10
     return int((before[0] + after[0] + 1) // 2) if narrow and t[before].max() <= t[after].min() else None
 
 
@@ -110,8 +111,7 @@ def _switch(evidence: Evidence, field: SymbolicField) -> list[Finding]:
     best = Search(replace(chosen, fit=empty, library=library, support=())).open()
     best = Search(best).climb(rounds=3) if best.fit.rss < 3 * fit.rss or fit.problem.dim == 1 else best
     moments = best.field.values[len(library.base.slots) :]
-    margin = thresholds.CLOSE_RIVAL if lone_curve and field.slots else thresholds.VERY_CLOSE_RIVAL
-    if not len(moments) or best.score > chosen.score + margin:
+    if not len(moments) or best.score > chosen.score + thresholds.VERY_CLOSE_RIVAL:
         return []
     claim = (
         f"Plainer equations that change near {field.signature.time} = {rounded(moments[0])} fit too "
