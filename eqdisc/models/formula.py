@@ -125,6 +125,10 @@ class Formula(Model):
     def _under(self, signature: Signature) -> Statements:
         return self._statements([*signature.inputs, *signature.outputs], signature.time)
 
+    @property
+    def composes(self) -> bool:
+        return bool(self.remainder and self.remainder.composes)
+
     def bound(self, data: Trajectories) -> Formula:
         columns = (*data.names, *data.input_names)
         return replace(self, start={state: Column(v) if v in columns else v for state, v in self.start.items()})

@@ -19,6 +19,7 @@ from eqdisc.expressions.tree import ONE, Expr
 from eqdisc.fields.signature import Region
 from eqdisc.fields.symbolic import Part, axis
 from eqdisc.fields.terms import Term, monomials, variables_of
+from eqdisc.measurement.noise import PRECISION
 from eqdisc.search.compose import factors
 from eqdisc.search.compose.edits import Editor, Pool
 from eqdisc.search.compose.growth import Growth
@@ -51,7 +52,9 @@ def compose_laws(task: Task, state: State, *, early: bool) -> State:
         return state
     if not (early or len(first.curved(thresholds.UNUSUAL_EQUATION)) or residuals.is_structured(first.fit)):
         return state
-    if first.fit.rss < 10 * first.fit.problem.floor * first.fit.problem.rows:  # as close as the solver can tell
+    problem = first.fit.problem
+    at_floor = problem.noise.variance.mean(axis=0) < 10 * (PRECISION * problem.channel_scale) ** 2
+    if at_floor[problem.samples.measured].all():  # as close as the solver can tell
         return state
     if signature.dim == len(task.data) == 1 and not signature.inputs:  # on one curve, some law mimics any other cause
         return state

@@ -17,7 +17,7 @@ import sympy
 import eqdisc
 import odebench
 import textbook
-from eqdisc.diagnose.assemble import assemble
+from eqdisc.diagnose import assemble
 from odebench import LEVELS, TIMES, coefficients
 
 

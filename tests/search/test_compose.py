@@ -30,7 +30,7 @@ CASES = {
 def largest_gap(result, truth, points):
     names = sympy.symbols(list(truth))
     ours, true = (
-        np.array(sympy.lambdify(names, [sympy.sympify(str(side)) for side in sides.values()])(*points.T))
+        np.array(sympy.lambdify(names, [sympy.sympify(str(sides[x])) for x in truth if truth[x] != "0"])(*points.T))
         for sides in (result.equations, truth)
     )
     return np.max(np.linalg.norm(ours - true, axis=1) / np.linalg.norm(true, axis=1))
@@ -63,3 +63,14 @@ def test_a_law_cancels_factors_and_drops_those_that_are_constant():
     law = Law.of([parse("x*y/(`k§`*x)", names), parse("y", names)], {"k§": k})
 
     assert law == Law((("var", "y"),), {})
+
+
+def test_a_law_is_composed_beside_a_state_that_never_moves():
+    truth, starts, t = CASES["competitive inhibition"]
+    data = observed(truth, starts, t, 0.005)
+
+    result = eqdisc.fit(
+        eqdisc.Trajectories(t, np.pad(data.x, [(0, 0), (0, 0), (0, 1)], constant_values=1), [*truth, "c"])
+    )
+
+    assert largest_gap(result, truth | {"c": "0"}, np.vstack(result.fitted) * [1.6, 1.6, 1]) < 0.02
