@@ -44,3 +44,12 @@ def decay():
     """Two noisy runs of x' = -x/2."""
     t, rng = np.linspace(0, 4, 25), np.random.default_rng(0)
     return eqdisc.Trajectories(t, [(a * np.exp(-t / 2) + rng.normal(0, 0.005, 25))[:, None] for a in (1, 3)], ["x"])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(text, **options):
+        (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+        return eqdisc.read(tmp_path / "a.csv", **options)
+
+    return reading

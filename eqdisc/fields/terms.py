@@ -72,6 +72,10 @@ class Variable:
     def span(self) -> float:
         return float(np.ptp(self.values))
 
+    @property
+    def moves(self) -> bool:
+        return self.span > 1e-9 * self.size
+
     @cached_property
     def is_amount(self) -> bool:
         """Never negative, but for noise."""
@@ -277,7 +281,7 @@ FAMILIES: dict[str, Callable[[Variable], Iterator[Term]]] = {
 
 def functions(variables: Sequence[Variable], families: Sequence[str], tier: int = 2) -> Iterator[Term]:
     """Each family's terms up to a `tier` in each variable, alone and times a variable."""
-    moving = [v for v in variables if v.span > 1e-9 * v.size]
+    moving = [v for v in variables if v.moves]
     # Between a handful of values, as with a switch or a setting, no curve can be told from another.
     curved = [v for v in moving if len(np.unique(v.values)) >= 5]
     which = 2 * math.log(len(variables))

@@ -16,14 +16,16 @@ from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.expressions.tree import ONE, Expr
+from eqdisc.fields.library import Library
 from eqdisc.fields.signature import Region
-from eqdisc.fields.symbolic import Part, axis
+from eqdisc.fields.symbolic import Part, SymbolicField, axis
 from eqdisc.fields.terms import Term, monomials, variables_of
 from eqdisc.measurement.noise import PRECISION
+from eqdisc.search.beam import Support
 from eqdisc.search.compose import factors
 from eqdisc.search.compose.edits import Editor, Pool
 from eqdisc.search.compose.growth import Growth
-from eqdisc.search.compose.law import Law, Prices, names_in, term_form
+from eqdisc.search.compose.law import Law, Prices, is_constant, names_in, term_form
 from eqdisc.search.compose.regression import Cells, Regression, Solution
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
@@ -73,6 +75,13 @@ def _looseness(fit: Fit) -> Array:
     return fit.problem.looseness
 
 
+def _in_order(library: Library, columns: Support, weights: Array, like: Candidate) -> tuple[Support, SymbolicField]:
+    """The columns sorted, as the search keeps them, and their field with the constants of the candidate `like`."""
+    order = np.argsort(columns)
+    support = tuple(columns[j] for j in order)
+    return support, library.field(support, weights[order], like.tuned, like.field.values[: len(library.base.slots)])
+
+
 def _mechanical_roles(region: Region) -> dict[str, str]:
     """Each "rate", which changes its sign and is in proportion to the slope of another state, and that "position"."""
     states = region.signature.states
@@ -91,9 +100,7 @@ class Composer:
         self.task, self.library, self.best = task, first.library, first.counting(1.0)
         roles = _mechanical_roles(self.library.region)
         self.variables = [
-            replace(v, role=roles.get(v.name, v.role))
-            for v in variables_of(self.library.region)
-            if v.span > 1e-9 * v.size
+            replace(v, role=roles.get(v.name, v.role)) for v in variables_of(self.library.region) if v.moves
         ]
         self.prices = Prices(self.library.terms, self.variables)
         self._count = 100 * len(self.library.terms) + 100_000  # the next constant's number
@@ -119,14 +126,9 @@ class Composer:
         for turn in range(_ROUNDS):
             self.best = self._loosened(self.best, self._open, thorough=True)
             looseness, gained = _looseness(self.best.fit), False
-            doubtful = [
-                k
-                for k in self._open
-                if (
-                    looseness[k] > (1 if turn or problem.slack <= thresholds.FIRM else _LOOSER)
-                    or k in self.best.curved(thresholds.UNUSUAL_EQUATION)
-                )
-            ]
+            most = 1 if turn or problem.slack <= thresholds.FIRM else _LOOSER
+            curved = self.best.curved(thresholds.UNUSUAL_EQUATION)
+            doubtful = [k for k in self._open if looseness[k] > most or k in curved]
             if doubtful := [k for k in doubtful if k not in settled and self._may_go_on]:
                 self._prepare()
             for k in takewhile(lambda _: self._may_go_on, sorted(doubtful, key=lambda k: looseness[k])):
@@ -186,7 +188,9 @@ class Composer:
 
     def _law(self, k: int) -> Law:
         field = self.best.field
-        constants = {c.name: (c, float(x)) for c, x in zip(field.slots, field.values, strict=True) if "§" in c.name}
+        constants = {
+            c.name: (c, float(x)) for c, x in zip(field.slots, field.values, strict=True) if is_constant(c.name)
+        }
         return Law.of([part.expr for part in field.free if part.direction[k]], constants)
 
     def _improve(self, k: int) -> None:
@@ -226,12 +230,13 @@ class Composer:
         most = min(_EXPANSIONS if loose or k in self.best.curved(thresholds.UNUSUAL_EQUATION) else 4, self._budget)
         self._budget -= growth.grow(most, _REACH * (1 + self._searches[k]))
         self._searches[k] += 1
-        leaders = dict.fromkeys([*growth.ranked()[: _TRIED - 1], *(growth.ranked(n)[0] for n in (70, 30))])
+        ranked = growth.ranked()
+        leaders = dict.fromkeys([*ranked[: _TRIED - 1], *(growth.ranked(n)[0] for n in (70, 30))])
         self._fronts[k] = [s.law for s in (*leaders, *(s for behind, s in growth.front() if behind < 3))]
         self._expanded[k], before = growth.expanded, self.best
         bar = growth.score(growth.fitted[now.terms][0]) + 3 if now.terms in growth.fitted else np.inf
-        close = growth.score(growth.ranked()[0]) + thresholds.SEARCH_MARGIN
-        self._rivals[k] = [s.law for s in growth.ranked()[:5] if growth.score(s) < close]
+        close = growth.score(ranked[0]) + thresholds.SEARCH_MARGIN
+        self._rivals[k] = [s.law for s in ranked[:5] if growth.score(s) < close]
         for solution in (s for s in leaders if s.terms != now.terms and growth.score(s) < bar):
             if other := self._with_law(before, k, solution):
                 self.best = min(self.best, other, key=lambda candidate: candidate.score)
@@ -268,9 +273,7 @@ class Composer:
         if (support := library.columns_of(parts)) is None:
             return None
         weights = np.r_[[w for _, w in kept], solution.weights]
-        order = np.argsort(support)
-        support = tuple(support[j] for j in order)
-        start = library.field(support, weights[order], old.tuned, field.values[: len(library.base.slots)])
+        support, start = _in_order(library, support, weights, old)
         fit = minimise(old.fit.problem, start, old.fit.x, steps=10)
         return self._loosened(Candidate(fit, library, support, old.guess), [k]) if fit else None
 
@@ -289,8 +292,5 @@ class Composer:
             tuned += [term for term in self._terms(self._numbered(law)) if term_form(term.expr) not in forms]
             forms.update(map(term_form, law.terms))
         library = self.library.extended(tuned) if tuned else self.library
-        support = library.support_of(field)
-        order = np.argsort(support)
-        support = tuple(support[j] for j in order)
-        same = library.field(support, field.weights[order], candidate.tuned, field.values[: len(library.base.slots)])
+        support, same = _in_order(library, library.support_of(field), field.weights, candidate)
         return Candidate(Fit(candidate.fit.problem, same, candidate.fit.x), library, support, candidate.guess)

@@ -48,7 +48,7 @@ def stages() -> list[Stage]:
 
 
 def _terms(task: Task) -> list[Term]:
-    model, own = task.model, [v for v in variables_of(task.region(task.smoothed)) if v.span > 1e-9 * v.size]
+    model, own = task.model, [v for v in variables_of(task.region(task.smoothed)) if v.moves]
     assert isinstance(model, Sindy)
     terms = list(monomials(own, 2 if model.degree is None else model.degree))
     for family in _FAMILIES if model.functions is None else model.functions:

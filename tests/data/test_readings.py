@@ -6,15 +6,6 @@ import pytest
 import eqdisc
 
 
-@pytest.fixture
-def read(tmp_path):
-    def reading(text, **options):
-        (tmp_path / "a.csv").write_text(text, encoding="utf-8")
-        return eqdisc.read(tmp_path / "a.csv", **options)
-
-    return reading
-
-
 @pytest.mark.parametrize(
     "header", ["glow,glow_sd", "glow,Glow SD", "glow (lx),glow std (lx)", "glow,sd_glow", "glow,glow.sem"]
 )

@@ -11,15 +11,6 @@ T = [0, 1, 2, 4]
 A, B = [9.5, 7.5, 8.5, 3.5], [1.5, 4.5, 2.5, 6.5]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def reading(text, **options):
-        (tmp_path / "a.csv").write_text(text, encoding="utf-8")
-        return eqdisc.read(tmp_path / "a.csv", **options)
-
-    return reading
-
-
 def rows(form):
     return "".join(form.format(t=t, a=a, b=b, k=k) + "\n" for k, (t, a, b) in enumerate(zip(T, A, B, strict=True)))
 
