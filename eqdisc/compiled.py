@@ -23,6 +23,11 @@ def inner_kernel[F: Callable[..., Any]](function: F) -> F:
     return kernel(function, _nrt=False)
 
 
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """An inner kernel so short that passing it its arrays would cost more than its work."""
+    return kernel(function, _nrt=False, forceinline=True)
+
+
 def announced() -> AbstractContextManager[Any]:
     """Within this, the first compilation is announced on a terminal, since the wait would be a puzzle otherwise."""
     return event.install_listener("numba:compile", _Announcer())

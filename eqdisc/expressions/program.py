@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from eqdisc.compiled import inner_kernel, kernel
+from eqdisc.compiled import inlined, inner_kernel, kernel
 from eqdisc.data.trajectories import Array
 from eqdisc.expressions.tree import FUNCTIONS, ONE, Expr
 
@@ -82,8 +82,8 @@ class Program:
 
     @property
     def arrays(self) -> tuple[Array, Array, Array]:
-        """The instructions, their numbers, and where each expression's end, for `values_at`."""
-        return self._code, self._numbers, self._ends
+        """A joint program's instructions, their numbers, and its `outputs`."""
+        return self._code, self._numbers, self.outputs
 
     def values(self, z: Array, constants: Array) -> Array:
         """Every expression at every point, (n, expressions)."""
@@ -146,26 +146,23 @@ def forward(code: Array, numbers: Array, first: int, last: int, z: Array, consta
                 r[i, s] = _apply(kind, r[a, s], r[b, s])
 
 
-@inner_kernel
-def values_at(code: Array, numbers: Array, ends: Array, z: Array, constants: Array, r: Array, out: Array) -> None:
-    """Every expression at one point `z` (width,), for other kernels. `r` has room for all the instructions."""
-    for term in range(len(out)):
-        first, last = ends[term], ends[term + 1]
-        for i in range(first, last):
-            kind, a, b = code[i, 0], code[i, 1], code[i, 2]
-            if kind == MUL:
-                r[i] = r[first + a] * r[first + b]
-            elif kind == VAR:
-                r[i] = z[a]
-            elif kind == ADD:
-                r[i] = r[first + a] + r[first + b]
-            elif kind == NUM:
-                r[i] = numbers[i]
-            elif kind == CONSTANT:
-                r[i] = constants[a + b * int(z[-1])]
-            else:
-                r[i] = r[first + a] / r[first + b] if kind == DIV else _apply(kind, r[first + a], r[first + b])
-        out[term] = r[last - 1]
+@inlined
+def forward_at(code: Array, numbers: Array, z: Array, constants: Array, r: Array) -> None:
+    """Fill the registers `r` of a joint program for one point `z` (width,)."""
+    for i in range(len(code)):
+        kind, a, b = code[i, 0], np.uint64(code[i, 1]), np.uint64(code[i, 2])  # no test for a negative index
+        if kind == MUL:
+            r[i] = r[a] * r[b]
+        elif kind == VAR:
+            r[i] = z[a]
+        elif kind == ADD:
+            r[i] = r[a] + r[b]
+        elif kind == NUM:
+            r[i] = numbers[i]
+        elif kind == CONSTANT:
+            r[i] = constants[a + b * np.uint64(z[-1])]
+        else:
+            r[i] = r[a] / r[b] if kind == DIV else _apply(kind, r[a], r[b])
 
 
 @kernel

@@ -142,17 +142,23 @@ class SymbolicField(Field):
         self._matrix[self._free] *= self.weights[:, None]
         self.table = np.concatenate([self.values, np.exp(self.effects.T).ravel()]) if self.varying else self.values
 
-    def _compiled(self, exprs: Sequence[Expr], names: Sequence[str]) -> Program:
+    def _compiled(self, exprs: Sequence[Expr], names: Sequence[str], *, joint: bool = False) -> Program:
         """A program that reads its constants from the `table`: their values, and then each run's factors."""
         factors = {
             f"{name}§own": (len(self.slots) + k * len(self.effects), True) for k, name in enumerate(self.varying)
         }
         own = {name: mul(var(name), var(f"{name}§own")) for name in self.varying}
-        return Program([substitute(expr, own) for expr in exprs] if own else exprs, names, self._places | factors)
+        return Program(
+            [substitute(expr, own) for expr in exprs] if own else exprs, names, self._places | factors, joint=joint
+        )
 
     def program(self, exprs: tuple[Expr, ...], names: tuple[str, ...] | None = None) -> Program:
         """Other expressions of this field's constants, and of its variables or other `names`."""
         return self.once((exprs, names), lambda: self._compiled(exprs, names or self.signature.variables))
+
+    def joint_program(self, exprs: tuple[Expr, ...]) -> Program:
+        """The same, for a solver that evaluates them at one point at a time."""
+        return self.once(("joint", exprs), lambda: self._compiled(exprs, self.signature.variables, joint=True))
 
     def once[T](self, key: Any, make: Callable[[], T]) -> T:
         """Something that depends on the field's form and not on its parameters."""

@@ -38,5 +38,11 @@ class Coverage:
         """Which states (n, dim) are outside the data's range, or inside it but far from every sample."""
         outside = np.any([self.beyond(x[:, k], k) for k in range(self.dim)], axis=0)
         inside = ~outside & ~np.isnan(x[:, 0])
+        inside[inside] = ~np.isin(self._cells(x[inside]), self._cells(self.states))  # the rest need no search
         outside[inside] = self._tree.query(x[inside] / self.span[: self.dim], p=np.inf)[0] > self.reach
         return outside
+
+    def _cells(self, x: Array) -> Array:
+        """A hash of the cell that holds each state, on a grid whose spacing is the reach."""
+        cells = np.floor((x - self.low[: self.dim]) / (self.reach * self.span[: self.dim])).astype(np.int64)
+        return cells @ np.random.default_rng(0).integers(2**62, size=self.dim)

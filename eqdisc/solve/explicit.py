@@ -4,22 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.integrate import RK45
+from scipy.integrate import DOP853, RK45
 
-from eqdisc.compiled import inner_kernel
+from eqdisc.compiled import inlined, inner_kernel
 from eqdisc.data.inputs import Array
 from eqdisc.data.samples import Samples
-from eqdisc.expressions.program import values_at
-from eqdisc.expressions.tree import Expr
+from eqdisc.expressions.program import forward_at
+from eqdisc.expressions.tree import Expr, nodes_of
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.transition import Solution
 from eqdisc.solve.signals import Signals, breaks
 
-# The last stage is at the end of the step.
-_A, _C, _E = np.vstack([np.c_[RK45.A, np.zeros(6)], RK45.B]), np.r_[RK45.C, 1], np.ascontiguousarray(RK45.E)
+# The stages' weights and times, two estimates of the error, and its order. The last stage is at the end of the step.
+_FIFTH = np.vstack([np.c_[RK45.A, np.zeros(6)], RK45.B]), np.r_[RK45.C, 1], np.array([RK45.E, 0 * RK45.E]), 5
+_EIGHTH = np.vstack([DOP853.A, DOP853.B]), np.r_[DOP853.C, 1], np.array([DOP853.E5, DOP853.E3]), 8
 _GAIN = 50  # evaluations of a formula here, in the time of the one from Python that efforts count
 _HUGE = 1e100  # times a state's size
-_STEPS, _STEPS_BY_INTERVAL = 200_000, 30  # beyond their sum, a problem counts as too stiff for this method
+_CALLS, _CALLS_BY_INTERVAL = 1_200_000, 180  # beyond their sum, a problem counts as too stiff for this method
 _STEPS_IN_A_LAG = 16  # the past is a cubic in each step, which is less accurate than the step itself
 _DONE, _DIVERGED, _UNFINISHED, _FULL = range(4)
 
@@ -48,44 +49,59 @@ def solve(
         *(elapsed[breaks(course, place, fires.sum(axis=1) > 0)] + timing[j] for j, place in enumerate(signals.source)),
     ]
     size = np.where((size := np.maximum(size, np.abs(x0))) > 0, size, 1.0)
+    exprs = tuple(part.expr for part in wide.parts)
+    (code, numbers, outputs), (terms, equations) = wide.joint_program(exprs).arrays, np.nonzero(wide.matrix)
+    summands = np.column_stack([outputs[terms], equations]).astype(np.uint64)
+    # The higher order pays where steps may be long. Kinks, a remembered past and kicks of noise keep them short.
+    short = kicks is not None or (signals.source < dim).any() or wide.once("kinks", lambda: _has_kinks(exprs))
+    tableau = _FIFTH if short else _EIGHTH
+    stages = len(tableau[1]) - 1
     model = (
-        *wide.program(tuple(part.expr for part in wide.parts)).arrays, wide.table, wide.matrix, elapsed,
+        code, numbers, summands, wide.table, wide.matrix[terms, equations], elapsed,
         np.ascontiguousarray(course.inputs.polynomials(np.arange(len(h)), h).transpose(1, 2, 0)), signals.source,
         timing, signs, np.r_[course.t[0], course.run[0]],
     )  # fmt: skip
     dosing = (
-        *wide.program(tuple(added.values())).arrays,
+        *wide.joint_program(tuple(added.values())).arrays,
         np.array([*added], dtype=np.int64),
         fires,
         np.ascontiguousarray(course.u),
     )
     floor = tolerance / 100 * np.where(x0 != 0, np.maximum(np.abs(x0), 1e-100 * size), size)
-    most, room, status = int(min(_GAIN * effort / 6, _STEPS + _STEPS_BY_INTERVAL * len(h))), 2 * len(h) + 500, _FULL
-    work = np.zeros(wide.signature.width), np.empty(max(len(model[0]), len(dosing[0]))), np.empty(len(wide.parts))
+    most, room, status = (
+        int(min(_GAIN * effort, _CALLS + _CALLS_BY_INTERVAL * len(h)) / stages),
+        2 * len(h) + 500,
+        _FULL,
+    )
+    work = np.zeros(wide.signature.width), np.empty(max(len(model[0]), len(dosing[0])))
     while status == _FULL:
         x, history = np.full((len(course), dim), np.nan), np.empty((room := min(4 * room, most + 1), 2 + 4 * dim))
         x[: len(known)] = known
         status, steps, tries = _solve(
-            model, dosing, np.r_[np.sort(np.concatenate(cuts)), np.inf],
+            model, dosing, tableau, np.r_[np.sort(np.concatenate(cuts)), np.inf],
             np.zeros((0, 2, dim)) if kicks is None else kicks,
             float(field.signature.interval), tolerance, floor, _HUGE * size, most, x, history,
-            work, np.empty(len(added)), x0.astype(float), np.empty(dim), np.zeros((7, dim)),
+            work, x0.astype(float), np.empty(dim), np.zeros((stages + 1, dim)),
         )  # fmt: skip
     reached, history = np.flatnonzero(~np.isnan(x[:, 0])), history[:steps]
     between = np.interp(history[:, 0], elapsed, np.arange(len(course))).clip(max=reached[-1])
     position, rows = np.unique(np.r_[reached, between], return_index=True)
     last = course.t[0] + max(history[-1, 0] if steps else 0.0, elapsed[reached[-1]])
     nodes = np.vstack([x[reached], history[:, 2 : 2 + dim]])[rows]
-    return Solution(x, position, nodes, float(last) if status == _DIVERGED else None, 6 * tries // _GAIN)
+    return Solution(x, position, nodes, float(last) if status == _DIVERGED else None, stages * tries // _GAIN)
 
 
-@inner_kernel
+def _has_kinks(exprs: tuple[Expr, ...]) -> bool:
+    return bool(nodes_of("sign", exprs) or nodes_of("abs", exprs))
+
+
+@inlined
 def _rates(
     model: Any, i: int, middle: float, now: float, state: Array, history: Array, steps: int, work: Any, out: Array
 ) -> None:
     """The rates at a time `now` of interval `i`, in a stretch around `middle` in which no signal jumps."""
-    code, numbers, ends, constants, matrix, elapsed, polynomials, source, timing, signs, origin = model
-    z, registers, values = work
+    code, numbers, summands, constants, weights, elapsed, polynomials, source, timing, signs, origin = model
+    z, registers = work
     dim, count = len(state), len(timing)
     for k in range(dim):
         z[k] = state[k]
@@ -114,15 +130,14 @@ def _rates(
     for k in range(polynomials.shape[1]):
         z[dim + count + k] = _input(polynomials, elapsed, i, k, now)
     z[-2], z[-1] = origin[0] + now, origin[1]
-    values_at(code, numbers, ends, z, constants, registers, values)
+    forward_at(code, numbers, z, constants, registers)
     for k in range(dim):
         out[k] = 0.0
-        for term in range(len(values)):
-            if matrix[term, k] != 0:
-                out[k] += matrix[term, k] * values[term]
+    for j in range(len(weights)):
+        out[summands[j, 1]] += weights[j] * registers[summands[j, 0]]
 
 
-@inner_kernel
+@inlined
 def _input(polynomials: Array, elapsed: Array, i: int, k: int, now: float) -> float:
     s = (now - elapsed[i]) / max(elapsed[i + 1] - elapsed[i], 1e-300)
     return polynomials[i, k, 0] + s * (polynomials[i, k, 1] + s * (polynomials[i, k, 2] + s * polynomials[i, k, 3]))
@@ -130,13 +145,13 @@ def _input(polynomials: Array, elapsed: Array, i: int, k: int, now: float) -> fl
 
 @inner_kernel
 def _solve(
-    model: Any, dosing: Any, cuts: Array, kicks: Array, interval: float, tolerance: float, floor: Array, limit: Array,
-    most: int, x: Array, history: Array, work: Any, added: Array, state: Array, trial: Array, k: Array,
+    model: Any, dosing: Any, tableau: Any, cuts: Array, kicks: Array, interval: float, tolerance: float, floor: Array,
+    limit: Array, most: int, x: Array, history: Array, work: Any, state: Array, trial: Array, k: Array,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Fill `x` from its first row. Returns the status, the steps taken, and the steps tried."""
     constants, elapsed, source, timing, dim = model[3], model[5], model[7], model[8], x.shape[1]
-    code, numbers, ends, targets, fires, u = dosing
-    z = work[0]
+    code, numbers, added, targets, fires, u = dosing
+    (z, registers), (a, c, errors, order), last = work, tableau, len(k) - 1
     longest, steps, tries, cut, h = np.inf, 0, 0, 0, elapsed[-1]
     for j in range(len(source)):
         if source[j] < dim and timing[j] > 0:
@@ -160,25 +175,23 @@ def _solve(
                 if tries >= most or steps + 1 >= len(history):
                     return _UNFINISHED if tries >= most or len(history) > most else _FULL, steps, tries
                 tries, taken = tries + 1, (end - now) / np.ceil((end - now) / min(h, longest))
-                for s in range(1, 7):
+                for s in range(1, last + 1):
                     for r in range(dim):
                         total = 0.0
                         for m in range(s):
-                            total += _A[s, m] * k[m, r]
+                            total += a[s, m] * k[m, r]
                         trial[r] = state[r] + taken * total
-                    _rates(model, i, middle, now + taken * _C[s], trial, history, steps, work, k[s])
+                    _rates(model, i, middle, now + taken * c[s], trial, history, steps, work, k[s])
                 error = 1e-30
                 for r in range(dim):
-                    total = 0.0
-                    for m in range(7):
-                        total += _E[m] * k[m, r]
-                    share = abs(taken * total) / (floor[r] + tolerance * abs(trial[r]))
+                    fine, coarse, allowed = 0.0, 0.0, floor[r] + tolerance * abs(trial[r])
+                    for m in range(last + 1):
+                        fine += errors[0, m] * k[m, r]
+                        coarse += errors[1, m] * k[m, r]
+                    share = 0.0 if fine == 0 else abs(taken * fine) / allowed / np.sqrt(1 + (0.1 * coarse / fine) ** 2)
                     error = max(error, share if share < 1e30 and abs(trial[r]) < limit[r] else 1e30)
-                h = (
-                    taken * max(0.9 * error**-0.2, 0.1)
-                    if error > 1
-                    else max(taken * min(0.9 * error**-0.2, 10), h * (taken < h / 2))
-                )
+                factor = min(max(0.9 * error ** (-1 / order), 0.1), 10)
+                h = max(taken * factor, h * (error <= 1 and taken < h / 2))
                 if error > 1:
                     if now + h == now or h < 1e-15 * elapsed[-1] * (now > 0) + 1e-200:
                         return _DIVERGED, steps, tries
@@ -186,8 +199,8 @@ def _solve(
                 history[steps, 0], history[steps, 1] = now, taken
                 for r in range(dim):
                     history[steps, 2 + r], history[steps, 2 + dim + r] = state[r], trial[r]
-                    history[steps, 2 + 2 * dim + r], history[steps, 2 + 3 * dim + r] = k[0, r], k[6, r]
-                    state[r], k[0, r] = trial[r], k[6, r]
+                    history[steps, 2 + 2 * dim + r], history[steps, 2 + 3 * dim + r] = k[0, r], k[last, r]
+                    state[r], k[0, r] = trial[r], k[last, r]
                 steps, now = steps + 1, end if taken >= end - now else now + taken
         for r in range(dim if len(kicks) else 0):
             state[r] += kicks[i, 1, r]
@@ -197,9 +210,9 @@ def _solve(
             for r in range(u.shape[1]):
                 z[dim + len(timing) + r] = u[i + 1, r]
             z[-2], z[-1] = model[10][0] + elapsed[i + 1], model[10][1]
-            values_at(code, numbers, ends, z, constants, work[1], added)
+            forward_at(code, numbers, z, constants, registers)
             for j in range(len(targets)):
-                state[targets[j]] += added[j] if fires[i + 1, j] else 0.0
+                state[targets[j]] += registers[added[j]] if fires[i + 1, j] else 0.0
         for r in range(dim):
             state[r] = state[r] if np.isnan(x[i + 1, r]) else x[i + 1, r]
             if not abs(state[r]) < limit[r]:

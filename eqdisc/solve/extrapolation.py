@@ -44,7 +44,7 @@ class Bundles:
     def compiled(self, exprs: Sequence[Expr], names: Sequence[str]) -> tuple[Array, Array, Array]:
         """A program in which each member of a bundle has its own constants, as if it were a run."""
         program = Program(exprs, names, {name: (j, True) for j, name in enumerate(self._constants)}, joint=True)
-        return *program.arrays[:2], program.outputs
+        return program.arrays
 
     def solve(
         self,
