@@ -8,10 +8,12 @@ from typing import Any, cast
 import numba
 from numba.core import event
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "nogil": True, "_nrt": True}
+
 
 def kernel[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile on first use and keep the machine code on disk. Division by zero gives inf or NaN, as in NumPy."""
-    options |= {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "nogil": True}
+    options = _OPTIONS | options
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable

@@ -12,7 +12,6 @@ import torch
 from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.accelerators import MPSAccelerator
 from lightning.pytorch.callbacks import Timer
-from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -28,6 +27,7 @@ from eqdisc.fitted.storage import plain
 from eqdisc.models.formula import Formula
 from eqdisc.models.module import Network
 from eqdisc.models.sindy import Sindy
+from eqdisc.parallel import sharing_cores
 from eqdisc.report.metrics import Metrics
 from eqdisc.report.page import flattened
 from eqdisc.result import Result
@@ -40,8 +40,6 @@ from eqdisc.train.task import Hardware, Stated, Task
 
 STEPS_IN_AN_EPOCH = 10
 _MEASUREMENTS = 50  # of a stage with many steps, besides those that callbacks ask for
-# NumPy and SciPy each bring a BLAS. On a fit's small matrices, their waiting threads take the cores from each other.
-_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 class TrajectoryData(LightningDataModule):
@@ -140,7 +138,7 @@ class FieldModule(LightningModule):
         if self._data is None:
             raise InputError("There is no result yet. Call Trainer(...).fit(module, eqdisc.TrajectoryData(data)).")
         if self._result is None or self._result[0] is not self.state:
-            with np.errstate(all="ignore"), _BLAS.limit(limits=1):
+            with np.errstate(all="ignore"), sharing_cores():
                 state = closed(self.task, self.stages, self.state)
                 model = assemble(self.task, state, self.region, self.settings, stopped=self.share < 1)
             self._result = (
@@ -155,7 +153,7 @@ class FieldModule(LightningModule):
         if self._data is not None and self._data.data is data.data:
             return
         seed, weighted = self.settings["seed"], self.settings["noise"] == "auto"
-        with np.errstate(all="ignore"), _BLAS.limit(limits=1):
+        with np.errstate(all="ignore"), sharing_cores():
             self.task = Task(
                 data.data, self.model, seed=seed, weighted=weighted, stated=self.stated, hardware=self.hardware
             )
@@ -194,7 +192,7 @@ class FieldModule(LightningModule):
     def training_step(self, batch: int) -> None:
         if self.share < 1:
             usual = self.stages[self.state.stage].steps
-            with _BLAS.limit(limits=1):
+            with sharing_cores():
                 self.state, self.steps = advanced(self.task, self.stages, self.state), self.steps + 1
                 if (field := self.state.estimate.field.on(self.hardware.device)) is not self.state.estimate.field:
                     self.state = self.state.with_field(field)
@@ -207,7 +205,7 @@ class FieldModule(LightningModule):
 
     def validation_step(self, batch: int) -> None:
         if self.state.has_begun:
-            with _BLAS.limit(limits=1):
+            with sharing_cores():
                 self.log_dict(self.metrics.of(self.state), on_step=False, on_epoch=True, batch_size=1)
 
     def on_train_end(self) -> None:

@@ -18,13 +18,13 @@ from eqdisc.estimate.kalman import _smooth
 from eqdisc.expressions.program import _run
 from eqdisc.search.beam import _expand
 
-# Each argument's kind (float, integer or boolean) and number of axes, in the order in which a fit needs the kernels.
+# Each argument's kind (float, integer, boolean or None) and number of axes, in the order in which a fit needs the kernels.
 KERNELS: dict[Any, str] = {
     _run: "i2 f1 i1 i0 f2 f1 f2 f2 f2 f3 f3",
-    _smooth: "f3 b1 b2 f3 f2 f1 f3 f2 f1 f2 f2 f1 f1",
+    _smooth: "f3 b1 b2 f3 f2 f1 f3 f2 f1 f2 f2 f1 f1 n0",
     _expand: "i1 f2 f1 f1 f0 i1 f1 f1 f1 f0 f0 i1 i3 f2 i2 b2",
 }
-_KINDS = {"f": types.float64, "i": types.int64, "b": types.boolean}
+_KINDS = {"f": types.float64, "i": types.int64, "b": types.boolean, "n": types.none}
 
 
 def signature(kernel: Any) -> tuple[Any, ...]:

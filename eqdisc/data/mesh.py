@@ -35,7 +35,11 @@ class Mesh:
     @classmethod
     def even(cls, samples: Samples, pieces: int = 1) -> Mesh:
         """Steps of about the usual length over `pieces`, long gaps included; with 0, one step for each interval."""
-        return cls(samples, np.clip(np.round(samples.h / samples.pace * pieces), 1, 100).astype(int))
+        return cls(samples, cls.even_pieces(samples, pieces))
+
+    @staticmethod
+    def even_pieces(samples: Samples, pieces: int = 1) -> Array:
+        return np.clip(np.round(samples.h / samples.pace * pieces), 1, 100).astype(int)
 
     @classmethod
     def through(cls, samples: Samples, position: Array) -> Mesh:
@@ -71,8 +75,14 @@ class Mesh:
             t, Inputs.of(t, z[:, samples.dim : TIME], samples.inputs.rules), samples.dim, samples.run[0]
         )
 
+    def gather(self, values: Array) -> Array:
+        """Values at the nodes as values at the samples, which may share their memory."""
+        return values if len(self) == len(self.samples) else values[self.at_samples]
+
     def scatter(self, values: Array, fill: float) -> Array:
-        """Values at the samples as values at the nodes."""
+        """Values at the samples as values at the nodes, which may share their memory."""
+        if len(self) == len(self.samples):
+            return np.ascontiguousarray(values)
         out = np.full((len(self), *values.shape[1:]), fill, dtype=values.dtype)
         out[self.at_samples] = values
         return out

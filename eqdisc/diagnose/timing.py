@@ -1,7 +1,7 @@
 """Other readings of the time axis that fit as well: inputs between samples, a late channel, an alias."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product, takewhile
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from eqdisc.expressions.tree import ONE
 from eqdisc.fitted.constants import covariance_root, multiplier, standard_errors
 from eqdisc.fitted.model import Finding
 from eqdisc.fitted.notation import as_text
+from eqdisc.search.elimination import Drop, drops
 
 _LAGS = 0.3, 3.5  # the least and the greatest lag of a channel that is considered, in samples
 # In χ²: a sparser reading may lose the first, and one with no fewer terms must gain the second.
@@ -67,9 +68,12 @@ def lag(evidence: Evidence) -> list[Finding]:
         return []
     rates, droppable = field.rates(result.points) * samples.step, len(field.free) * bool(result.options)
     readings: dict[frozenset[int], tuple[float, int]] = {}
+    shifts = fit.whiten_shifts(-rates)
+    shared, squares, pulls = shifts.T @ fit.a, np.einsum("ij,ij->j", shifts, shifts), fit.b @ shifts
     for k in np.flatnonzero(samples.measured):
-        a = np.c_[fit.a, fit.whiten_readings(-rates * (np.arange(rates.shape[1]) == k))] / np.sqrt(fit.mean_square)
-        for gain, delay, dropped in _pruned(a, fit.b / np.sqrt(fit.mean_square), field.parameters, droppable):
+        gram = np.block([[fit.gram[:-1, :-1], shared[k, :, None]], [shared[k], squares[k]]]) / fit.mean_square
+        pull = np.append(fit.gram[-1, :-1], pulls[k]) / fit.mean_square
+        for gain, delay, dropped in _pruned(gram, pull, field.parameters, droppable):
             plausible = _LAGS[0] < abs(delay) < _LAGS[1] and delay > readings.get(dropped, (-np.inf,))[0]
             if plausible and gain > (-_AS_GOOD * len(dropped) if dropped else _BETTER):
                 readings[dropped] = delay, int(k)
@@ -88,29 +92,27 @@ def lag(evidence: Evidence) -> list[Finding]:
     return findings
 
 
-def _pruned(a: Array, b: Array, parameters: Array, droppable: int) -> Iterator[tuple[float, float, frozenset[int]]]:
+def _pruned(
+    gram: Array, pull: Array, parameters: Array, droppable: int
+) -> Iterator[tuple[float, float, frozenset[int]]]:
     """Backward eliminations among the first `droppable` columns, one from each, in which the last column matters.
+
+    Args:
+        gram, pull: The normal equations of a step from the `parameters`, and from 0 for the last column.
 
     Yields:
         The gain in χ², the last column's coefficient, and the columns that were dropped.
     """
-    norms = np.linalg.norm(a, axis=0) + 1e-300
-    a = a / norms
-    whole, pull = np.linalg.inv(a.T @ a + 1e-12 * np.eye(len(norms))), a.T @ b
-    for j in (None, *range(droppable)):
-        gain, values, inverse = float(pull @ whole @ pull), np.r_[parameters, 0] * norms + whole @ pull, whole
-        dropped: list[int] = []
-        while (
-            j is not None
-            and len(dropped) < droppable - 1
-            and (loss := values[j] ** 2 / inverse[j, j]) < thresholds.CLOSE_RIVAL
-        ):
-            gain, values = gain - loss, values - inverse[j] * values[j] / inverse[j, j]
-            inverse = inverse - np.outer(inverse[j], inverse[j]) / inverse[j, j]
-            dropped.append(j)
-            j = min(set(range(droppable)) - set(dropped), key=lambda i: values[i] ** 2 / inverse[i, i])
-        if values[-1] ** 2 > _BETTER * inverse[-1, -1]:
-            yield gain, float(values[-1] / norms[-1]), frozenset(dropped)
+    norms = np.sqrt(gram.diagonal()) + 1e-150
+    inverse, pull = np.linalg.inv(gram / norms / norms[:, None] + 1e-12 * np.eye(len(norms))), pull / norms
+    whole = Drop(-1, -float(pull @ inverse @ pull), np.append(parameters, 0) * norms + inverse @ pull, inverse)
+    weak = np.flatnonzero((whole.values**2 < thresholds.CLOSE_RIVAL * inverse.diagonal())[:droppable])
+    for first in (None, *weak):
+        found = islice(drops(whole.values, inverse, np.zeros(droppable), first), 0 if first is None else droppable - 1)
+        path = [whole, *takewhile(lambda drop: drop.loss < thresholds.CLOSE_RIVAL, found)]
+        if path[-1].values[-1] ** 2 > _BETTER * path[-1].covariance[-1, -1]:
+            delay = float(path[-1].values[-1] / norms[-1])
+            yield -sum(drop.loss for drop in path), delay, frozenset(drop.place for drop in path[1:])
 
 
 def alias(evidence: Evidence) -> list[Finding]:

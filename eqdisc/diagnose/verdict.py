@@ -43,6 +43,7 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
             *excluded_terms(evidence),
             *notes,
         )
+    held_out = _held_out(evidence)
     doubts = [*relations(evidence), *rivals(evidence)] or loose_constants(evidence) or twins(evidence)
     for check in (other_structure, regime, timing.between, timing.lag, timing.alias, process_noise):
         doubts += check(evidence)
@@ -51,7 +52,6 @@ def judge(evidence: Evidence) -> tuple[str, tuple[Finding, ...]]:
         cause = "It is either noise with memory, or the trace of a missing term."
         doubts.append(Finding("memory", f"{claim} {cause}", "Record the sensor at rest to see which."))
     doubts = doubts or intricate(evidence) or excluded_terms(evidence)
-    held_out = _held_out(evidence)
     if not doubts and held_out > thresholds.HELD_OUT_RATIO:
         claim = f"The constants rest on a few samples: held-out errors are {held_out:.1f} times the noise."
         doubts = [Finding("held_out", claim, "Sample more densely where the states change fastest, or repeat the run.")]

@@ -66,8 +66,16 @@ class ChunkedFit(Fit):
             self.goal[nodes] = fit.nodes(np.zeros(0))
             self.log_determinant += fit.log_determinant
             kept.append((fit.b, fit.spread, fit.predicted))
-        self.b, self.spread, self.predicted = map(np.concatenate, zip(*kept, strict=True))
-        self.a, self.rss = np.empty((len(self.b), 0)), float(self.b @ self.b)
+        self.b, self._spread, self.predicted = map(np.concatenate, zip(*kept, strict=True))
+        self.size, self.rss = 0, float(self.b @ self.b)
+
+    @property
+    def a(self) -> Array:
+        return np.empty((len(self.b), 0))
+
+    @property
+    def spread(self) -> Array:
+        return self._spread
 
     def parts(self, *, free: bool) -> Iterator[tuple[Fit, slice]]:
         for part, nodes in chunks(self.problem):

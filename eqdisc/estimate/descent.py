@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple, Protocol, Self
 
+from eqdisc.parallel import stop_if_unwanted
+
 Status = Literal["converged", "stalled", "out of steps"]
 
 
@@ -38,6 +40,7 @@ def descend[T: Iterate](
     while not here.is_final:
         if steps <= 0:
             return Descent(here, "out of steps", damping)
+        stop_if_unwanted()
         trial = here.trial(damping)
         steps -= trial is not None or count_failures
         if trial is not None:

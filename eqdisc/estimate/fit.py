@@ -1,5 +1,6 @@
 """A field and its nodes on a problem, linearised as an ordinary regression. It owns every residual."""
 
+import math
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -9,11 +10,15 @@ import numpy as np
 
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import FitError
-from eqdisc.estimate.augmented import augmented, padded
-from eqdisc.estimate.kalman import Filter
+from eqdisc.estimate.augmented import padded
+from eqdisc.estimate.linearisation import Holder
+from eqdisc.estimate.normal_equations import gram_matrix, triangular_factor
 from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.fields.field import Field
+from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.transition import Step
+
+BUSY = 1500  # nodes times states, from which a fit spends most of its time in kernels
 
 
 class DivergedError(FitError):
@@ -32,41 +37,23 @@ class Fit:
 
     Attributes:
         predicted: Each channel at each sample, without its noise, (samples, channels).
-        variance: Of each reading as the filter took it, (nodes, channels).
+        size: The number of columns of `a`.
+        gram: The Gram matrix of [a, b].
         converged: False if the optimiser stopped while its next step still promised much.
     """
 
     converged = True
 
     def __init__(self, problem: Problem, field: Field, x: Array, *, free: bool = True, step: Step | None = None):
-        self.problem, self.field, self.x, self.free, mesh = problem, field, x, free, problem.mesh
-        self.step = step or problem.transition.linearise(field, x, mesh)
-        self.predicted, reading, moving = x[mesh.at_samples], None, free or bool(field.varying)
-        if field.signature.outputs:
-            reading = problem.observation.linearised(field, self.points, parameters=moving)
-            self.predicted = np.hstack([self.predicted, reading.outputs])
-        opening = problem.transition.opening(field, x, mesh, problem.pinned[mesh.samples.first])
-        self.columns = problem.transition.sensitivity(field, self.step, mesh) if moving else np.empty((*x[1:].shape, 0))
-        system = augmented(problem, field, self.step, reading, self.columns, opening)
-        residual, self.variance, correction = problem.working_residuals(self.predicted)
-        self._filter = Filter(system.transition, system.process, self.variance, mesh.first, system.rows)
-        self._residual = residual
-        self.spread, self._size, self._opening = self._filter.spread, system.process.shape[1], None
-        self.columns = self.columns if free else self.columns[..., :0]
-        if system.opening is not None:
-            self._opening = np.zeros((*system.opening.shape, self.columns.shape[2] + 1))
-            self._opening[..., -1] = system.opening
-            if opening and free:
-                self._opening[:, : problem.dim, :-1] = opening.columns
-        direct = (
-            mesh.scatter(reading.by_parameter, 0.0) if reading and reading.by_parameter is not None and free else None
-        )
-        both = np.concatenate([self.columns, self.step.miss[:, :, None]], axis=2)
-        both = self._filter.whiten(self._padded(both), residual, direct, self._opening)
-        self.a, self.b = both[:, :-1], -both[:, -1]
-        self.rss = float(self.b @ self.b)
-        self.log_determinant = 2 * float(np.log(self.spread).sum()) + correction
-        if len(both) != problem.readings or not np.isfinite(self.rss + self.log_determinant + np.vdot(both, both)):
+        self.problem, self.field, self.x, self.free = problem, field, x, free
+        self._holder = Holder(self.estimate, free, step)
+        linear = self._holder.get()
+        self.predicted, self.b, self.size = linear.predicted, -linear.whitened[:, -1], linear.columns.shape[2]
+        gram = gram_matrix(linear.whitened)
+        gram[-1, :-1] = gram[:-1, -1] = -gram[-1, :-1]
+        self.gram, self.rss = gram, float(gram[-1, -1])
+        self.log_determinant = 2 * float(np.log(self.spread).sum()) + linear.correction
+        if len(self.b) != problem.readings or not math.isfinite(self.log_determinant + gram.trace()):
             raise DivergedError
 
     @classmethod
@@ -82,12 +69,39 @@ class Fit:
     def estimate(self) -> Estimate:
         return Estimate(self.problem, self.field, self.x)
 
+    @property
+    def is_large(self) -> bool:
+        return self._holder.is_large
+
+    @property
+    def suits_threads(self) -> bool:
+        """Whether fits like this one gain from running side by side. Those that are large share out their own work."""
+        return isinstance(self.field, SymbolicField) and self.x.size >= BUSY and not self.is_large
+
+    @property
+    def step(self) -> Step:
+        return self._holder.get().step
+
+    @property
+    def columns(self) -> Array:
+        """The steps' derivatives by the parameters, (nodes - 1, dim, parameters)."""
+        return self._holder.get().columns
+
+    @property
+    def a(self) -> Array:
+        return self._holder.get().whitened[:, :-1]
+
+    @property
+    def spread(self) -> Array:
+        """The standard deviation of each innovation, (readings,)."""
+        return self._holder.get().filter.spread
+
     @cached_property
     def points(self) -> Array:
         """The fitted curves at the samples, (samples, width)."""
-        return self.problem.samples.points(self.x[self.problem.mesh.at_samples])
+        return self.problem.samples.points(self.problem.mesh.gather(self.x))
 
-    @cached_property
+    @property
     def gaps(self) -> Array:
         """Each reading less its prediction, (samples, channels); NaN where there is none."""
         return self.problem.samples.y - self.predicted
@@ -99,7 +113,7 @@ class Fit:
 
     def release(self) -> None:
         """Free the arrays, after which only the field and the deviance can be read."""
-        for name in vars(self).keys() - {"problem", "field", "rss", "log_determinant"}:
+        for name in vars(self).keys() - {"problem", "field", "rss", "log_determinant", "size"}:
             delattr(self, name)
 
     def counting(self, redundancy: float) -> Self:
@@ -108,17 +122,13 @@ class Fit:
         other.problem = replace(self.problem, redundancy=redundancy)
         return other
 
-    def _padded(self, pushes: Array) -> Array:
-        return padded(pushes, self._size)
-
     def whiten(self, columns: Array) -> Array:
         """More columns of the regression (rows, p), from their sensitivities (nodes - 1, dim, p)."""
-        return self._filter.whiten(self._padded(columns))
+        return self._holder.get().filter.whiten(columns)
 
-    def whiten_readings(self, change: Array) -> Array:
-        """The column of the regression (rows,) for a `change` (samples, channels) in the predicted readings alone."""
-        pushes = self._padded(np.zeros((*self.step.miss.shape, 1)))
-        return -self._filter.whiten(pushes, self.problem.mesh.scatter(change, 0.0))[:, 0]
+    def whiten_shifts(self, shifts: Array) -> Array:
+        """A column of the regression for each state, if its predicted readings alone rise by `shifts` (samples, dim)."""
+        return self._holder.get().filter.whiten_shifts(self.problem.mesh.scatter(shifts, 0.0))
 
     def by_sample(self, rows: Array) -> Array:
         """One number for each row of the regression, as (samples, channels); NaN where there is no reading."""
@@ -133,20 +143,17 @@ class Fit:
 
     def moves(self, step: Array) -> tuple[Array, Array]:
         """How far that step moves the best nodes, and each run's effects."""
-        return self._moves(self.columns @ step, self.b - self.a @ step, step)
+        push = self.columns.reshape(self.x[1:].size, -1) @ step if self.size else np.zeros(self.x[1:].size)
+        return self._moves(push.reshape(self.x[1:].shape), self.b - self.a @ step, step)
 
     def nodes_after(self, push: Array, left: Array) -> Array:
         """The best nodes when a new field adds `push` (nodes - 1, dim) to the steps and leaves residuals `left`."""
-        return self.x + self._moves(push, left, np.zeros(self.a.shape[1]))[0]
+        return self.x + self._moves(push, left, np.zeros(self.size))[0]
 
     def _moves(self, push: Array, left: Array, step: Array) -> tuple[Array, Array]:
-        opening = None if self._opening is None else self._opening @ np.r_[step, 1]
-        moves, dim = (
-            self._filter.smooth(self._padded(self.step.miss + push), left, opening, self._residual)[0],
-            self.x.shape[1],
-        )
-        effects = moves[self.problem.mesh.first, self._size - len(self.field.varying) :]
-        return moves[:, :dim] - (moves[:, dim:] if self.problem.noise.memory.any() else 0.0), effects
+        moves, dim = self._holder.get().moves(push, left, step), self.x.shape[1]
+        effects = moves[self.problem.mesh.first, moves.shape[1] - len(self.field.varying) :]
+        return moves[:, :dim] - moves[:, dim:] if self.problem.noise.memory.any() else moves[:, :dim], effects
 
     def at(self, field: Any, moves: tuple[Array, Array], share: float = 1.0) -> Estimate:
         """A `field` with this fit's nodes and effects, after a `share` of some `moves`."""
@@ -156,12 +163,12 @@ class Fit:
 
     def effect_errors(self) -> Array:
         """The standard error of each run's effects, (runs, constants that vary)."""
-        variances = self._filter.last_covariances().diagonal(axis1=1, axis2=2)
-        return np.sqrt(variances[:, self._size - len(self.field.varying) :].clip(0))
+        variances = self._holder.get().filter.last_covariances().diagonal(axis1=1, axis2=2)
+        return np.sqrt(variances[:, variances.shape[1] - len(self.field.varying) :].clip(0))
 
     def last_covariance(self) -> Array:
         """Of the states at the end of each trajectory, (trajectories, dim, dim)."""
-        return self._filter.last_covariances()[:, : self.problem.dim, : self.problem.dim]
+        return self._holder.get().filter.last_covariances()[:, : self.problem.dim, : self.problem.dim]
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Squared residuals that each estimate their reading's variance, and their degrees of freedom.
@@ -173,11 +180,12 @@ class Fit:
         squares, weights = np.zeros_like(samples.y), samples.seen.astype(float)
         if noise.memory.any():
             return np.nan_to_num(self.gaps) ** 2, weights
-        _, pull, information = self._filter.smooth(self._padded(self.step.miss), self.b, leverage=True)
+        linear = self._holder.get()
+        _, pull, information = linear.filter.smooth(padded(self.step.miss, linear.size), self.b, leverage=True)
         pull, information = (self.by_sample(rows)[samples.seen] for rows in (pull, np.maximum(information, 1e-300)))
         variance, excess = noise.variance[samples.seen], noise.excess[samples.seen]
         stretch = (
-            self.variance[self.problem.mesh.at_samples][samples.seen] / (variance + excess)
+            linear.variance[self.problem.mesh.at_samples][samples.seen] / (variance + excess)
             if noise.family.any()
             else 1.0
         )
@@ -196,14 +204,13 @@ class Fit:
     def mean_square(self) -> float:
         """The variance of a residual, as it counts: after the floor and the redundancy."""
         p = self.problem
-        return max(self.rss / max(p.rows - self.a.shape[1], 1) + p.floor, p.least_scale) * p.redundancy
+        return max(self.rss / max(p.rows - self.size, 1) + p.floor, p.least_scale) * p.redundancy
 
     @cached_property
     def root(self) -> Array:
         """The triangular factor of [a, b], in which a parameter that the data do not see has a finite variance."""
-        norms = np.r_[np.linalg.norm(self.a, axis=0), 1] + 1e-100
-        stacked = np.vstack([np.c_[self.a, self.b] / norms, 1e-9 * np.eye(len(norms))])
-        return np.asarray(np.linalg.qr(stacked, mode="r")) * norms
+        norms = np.append(np.sqrt(self.gram.diagonal()[:-1]), 1) + 1e-100
+        return triangular_factor(self.gram, 1e-9 * norms, lambda: np.column_stack([self.a, self.b]))
 
     def covariance(self) -> tuple[Array, float]:
         """The parameters' covariance from the normal matrix, and its degrees of freedom."""

@@ -9,28 +9,30 @@ from scipy.linalg.lapack import dposv
 
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.normal_equations import gram_matrix
 from eqdisc.fields.field import Field
 
 
-def least_squares(a: Array, b: Array, limits: tuple[Array, Array] | None = None, ridge: Array | None = None) -> Array:
+def least_squares(gram: Array, limits: tuple[Array, Array] | None = None, ridge: Array | None = None) -> Array:
     """The step that minimises |b − a @ step|. What passes its `limits` stops there; the rest is solved again.
 
     Args:
+        gram: The Gram matrix of [a, b].
         ridge: Weights of the step's own squares, which are added to those.
     """
-    step, free = np.zeros(a.shape[1]), np.ones(a.shape[1], dtype=bool)
-    if limits is not None:
-        free = limits[0] < limits[1]
-        step[~free] = limits[0][~free]
-    gram, pull = a.T @ a + (0 if ridge is None else np.diag(ridge)), a.T @ b
+    gram, pull = gram[:-1, :-1] if ridge is None else gram[:-1, :-1] + np.diag(ridge), gram[-1, :-1]
     norms = np.sqrt(gram.diagonal()) + 1e-150
-    gram = gram / norms / norms[:, None] + 1e-13 * np.eye(len(step))
+    gram, step = gram / norms / norms[:, None], np.zeros(len(pull))
+    gram.flat[:: len(pull) + 1] += 1e-13
+    if limits is None:
+        _, solution, failed = dposv(gram, pull / norms) if len(pull) else (None, step, True)
+        return step if failed else solution / norms
+    free = limits[0] < limits[1]
+    step[~free] = limits[0][~free]
     while free.any():
         target = pull / norms - gram @ np.where(free, 0.0, step * norms)
         _, solution, failed = dposv(gram[free][:, free], target[free])
         step[free] = 0.0 if failed else solution / norms[free]
-        if limits is None:
-            break
         over = np.maximum(step - limits[1], limits[0] - step) * norms * free
         if not over.max() > 0:
             break
@@ -60,7 +62,7 @@ class LineSearch:
         self.fit, self.options, problem = fit, options, fit.problem
         limits, sizes = (fit.field.step_limits(), fit.field.step_sizes()) if fit.free else (None, None)
         ridge = None if sizes is None else options.caution * (fit.rss / problem.rows + problem.floor) / sizes**2
-        self.step = least_squares(fit.a, fit.b, limits, ridge)
+        self.step = least_squares(fit.gram, limits, ridge)
         if options.constrain is not None and fit.free:
             self.step = _allowed(fit, self.step, options.constrain)
         self.promised, self.deviance = float(np.sum((fit.b - fit.a @ self.step) ** 2)), fit.deviance()
@@ -90,7 +92,8 @@ def _moved(fit: Fit, step: Array) -> Field:
     (weights, inner), parameters = split, field.parameters.copy()
     promise = fit.a[:, weights] @ parameters[weights] + fit.a[:, inner] @ step[inner]
     a = fit.whiten(field.sensitivity(fit.step.points, fit.step.transfer)[:, :, weights].copy())
-    parameters[weights] += least_squares(a, promise - a @ parameters[weights], (limits[0][weights], limits[1][weights]))
+    gram = gram_matrix(np.column_stack([a, promise - a @ parameters[weights]]))
+    parameters[weights] += least_squares(gram, (limits[0][weights], limits[1][weights]))
     return field.with_parameters(parameters)
 
 
@@ -106,7 +109,7 @@ def _allowed(fit: Fit, step: Array, constrain: Callable[[Field], Field]) -> Arra
     current = ahead = project(step)
     if np.allclose(current, step, rtol=1e-9, atol=0):
         return step
-    gram, pull = fit.a.T @ fit.a, fit.a.T @ fit.b
+    gram, pull = fit.gram[:-1, :-1], fit.gram[-1, :-1]
     rate = 1 / np.linalg.norm(gram, 2)
     for k in range(300):
         previous, current = current, project(ahead + rate * (pull - gram @ ahead))

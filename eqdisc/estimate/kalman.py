@@ -13,10 +13,18 @@ import math
 
 import numpy as np
 
-from eqdisc.compiled import kernel
+from eqdisc.compiled import inner_kernel, kernel
 from eqdisc.data.trajectories import Array
+from eqdisc.parallel import blocks, mapped
+from eqdisc.solve.matrices import add_product, by_blas, sandwich
 
-_NONE = np.empty((0, 0, 0))
+_PANEL = 16  # states
+_TOGETHER = 120  # columns, at least, that are whitened in one pass
+
+
+def _or_none(array: Array | None, axes: int) -> Array:
+    """A kernel takes an empty array for one that is missing."""
+    return np.empty((0,) * axes) if array is None else array
 
 
 class Filter:
@@ -34,26 +42,47 @@ class Filter:
     """
 
     def __init__(self, transition: Array, process: Array, variance: Array, first: Array, rows: Array | None = None):
-        seen, rows = variance < np.inf, _NONE if rows is None else rows
+        seen, rows = variance < np.inf, _or_none(rows, 3)
         count = int(seen.sum())
         self._before, gain, self.spread = np.empty_like(process), np.empty((count, process.shape[1])), np.empty(count)
         self._arrays = transition, first, seen, rows, gain, self.spread
-        _covariances(*self._arrays, process, variance, self._before)
+        _covariances(*self._arrays, process, variance, self._before, by_blas(process.shape[1]))
 
     def whiten(
-        self, columns: Array, residual: Array | None = None, direct: Array | None = None, opening: Array | None = None
-    ) -> Array:
-        """Turn columns (n - 1, dim, p) into those of the regression, (readings, p).
+        self, columns: Array, last: Array | None = None, residual: Array | None = None, direct: Array | None = None,
+        opening: Array | None = None,
+    ) -> Array:  # fmt: skip
+        """Turn columns (n - 1, dim, p) into those of the regression, (readings, p). States that they lack get 0.
 
         Args:
-            residual: If given, the last column is the miss, and comes back as minus the regression's target.
+            last, residual: The miss (n - 1, dim) and the residuals. They give one more column: minus the target.
             direct: The first columns' own effect on the outputs, (n, outputs, at most p).
-            opening: Their effect on each run's first node, (runs, dim, p).
+            opening: Every column's effect on each run's first node, (runs, dim, columns).
         """
-        out = np.empty((len(self.spread), columns.shape[2]))
-        residual, direct = np.empty((0, 0)) if residual is None else residual, _NONE if direct is None else direct
-        _whiten(*self._arrays, columns, residual, direct, _NONE if opening is None else opening, out)
+        count, size = columns.shape[2] + (last is not None), self._before.shape[1]
+        out = np.empty((len(self.spread), count))
+        last, residual, direct, opening = map(_or_none, (last, residual, direct, opening), (2, 2, 3, 3), strict=False)
+
+        def fill(part: slice) -> None:
+            state, ahead, waiting = (np.zeros((rows, part.stop - part.start)) for rows in (size, size, _PANEL))
+            _whiten(
+                *self._arrays, columns, last, residual, direct, opening, part.start, out,
+                state, ahead, waiting, np.zeros((size, _PANEL)), by_blas(size),
+            )  # fmt: skip
+
+        mapped(fill, blocks(count, len(columns) * size, least=_TOGETHER))
         return out
+
+    def whiten_shifts(self, shifts: Array) -> Array:
+        """A column (readings, dim) for each of the first states, if that alone is read higher by `shifts` (n, dim)."""
+        (transition, first, *_), own = self._arrays, np.arange(shifts.shape[1])
+        pushes, opening = (
+            transition[:, :, own] * -shifts[:-1, None],
+            np.zeros((first.sum(), transition.shape[1], len(own))),
+        )
+        pushes[:, own, own] += shifts[1:]
+        opening[:, own, own] = shifts[first]
+        return self.whiten(np.ascontiguousarray(pushes), opening=opening)
 
     def last_covariances(self) -> Array:
         """Of the states at the end of each run, after all its readings, (runs, dim, dim)."""
@@ -87,42 +116,25 @@ class Filter:
             self._before,
             push,
             innovations,
-            np.empty((0, 0)) if residual is None else residual,
+            _or_none(residual, 2),
             moves,
             pull,
             information,
+            by_blas(moves.shape[1]),
         )
         return moves, pull, information
 
 
 @kernel
-def _sandwich(a: Array, inner: Array, work: Array) -> None:
-    """inner = a @ inner @ a.T, for a symmetric `inner`."""
-    dim = len(inner)
-    for r in range(dim):
-        for c in range(dim):
-            total = 0.0
-            for k in range(dim):
-                total += a[r, k] * inner[c, k]
-            work[r, c] = total
-    for r in range(dim):
-        for c in range(r + 1):
-            total = 0.0
-            for k in range(dim):
-                total += work[r, k] * a[c, k]
-            inner[r, c] = inner[c, r] = total
-
-
-@kernel
 def _covariances(
     transition: Array, first: Array, seen: Array, rows: Array, gain: Array, spread: Array,
-    process: Array, variance: Array, before: Array,
+    process: Array, variance: Array, before: Array, blas: bool | None,
 ) -> None:  # fmt: skip
     dim, row, selected = process.shape[1], 0, seen.shape[1] - rows.shape[1]
     p, work = np.zeros((dim, dim)), np.empty((dim, dim))
     for i in range(len(first)):
         if not first[i]:
-            _sandwich(transition[i - 1], p, work)
+            sandwich(transition[i - 1], p, work, blas)
         for r in range(dim):
             for c in range(dim):
                 before[i, r, c] = p[r, c] = process[i, r, c] + (0.0 if first[i] else p[r, c])
@@ -134,8 +146,7 @@ def _covariances(
                     gain[row, r] = p[r, k] / total
                 for r in range(dim):
                     for c in range(dim):
-                        if r != k and c != k:
-                            p[r, c] -= gain[row, r] * gain[row, c] * total
+                        p[r, c] -= gain[row, r] * gain[row, c] * total
                 for r in range(dim):  # as a product, which cannot cancel
                     p[r, k] = p[k, r] = gain[row, r] * variance[i, k]
                 row += 1
@@ -157,55 +168,71 @@ def _covariances(
                 row += 1
 
 
-@kernel
+@inner_kernel
 def _whiten(
     transition: Array, first: Array, seen: Array, rows: Array, gain: Array, spread: Array,
-    columns: Array, residual: Array, direct: Array, opening: Array, out: Array,
+    columns: Array, last: Array, residual: Array, direct: Array, opening: Array, start: int, out: Array,
+    state: Array, ahead: Array, waiting: Array, gains: Array, blas: bool | None,
 ) -> None:  # fmt: skip
-    (_, dim, p), selected = columns.shape, seen.shape[1] - rows.shape[1]
-    state, ahead, row, run = np.zeros((dim, p)), np.zeros((dim, p)), 0, -1
+    """Fill as many columns of `out`, from the `start`, as the `state` has."""
+    (dim, p), selected, row, run = state.shape, seen.shape[1] - rows.shape[1], 0, -1
+    given, held = min(p, columns.shape[2] - start), 0
     for i in range(len(first)):
         run += first[i]
         for r in range(dim):
-            if first[i]:
+            if first[i] or r >= columns.shape[1]:
                 for j in range(p):
-                    ahead[r, j] = opening[run, r, j] if len(opening) else 0.0
+                    ahead[r, j] = opening[run, r, start + j] if first[i] and len(opening) else 0.0
                 continue
-            for j in range(p):
-                ahead[r, j] = columns[i - 1, r, j]
-            for c in range(dim):
-                a = transition[i - 1, r, c]
-                for j in range(p):
-                    ahead[r, j] += a * state[c, j]
+            pushes = columns[i - 1, r, start:]
+            for j in range(given):
+                ahead[r, j] = pushes[j]
+            if given < p:
+                ahead[r, given] = last[i - 1, r]
+        if not first[i]:
+            add_product(ahead, 1.0, transition[i - 1], state, blas)
         for k in range(seen.shape[1]):
             if seen[i, k]:
-                inverse = 1 / spread[row]
+                inverse, white = 1 / spread[row], out[row, start:]
                 if k < selected:
                     for j in range(p):
-                        out[row, j] = ahead[k, j] * inverse
+                        white[j] = ahead[k, j] * inverse
                 else:
                     for j in range(p):
-                        out[row, j] = direct[i, k - selected, j] * inverse if j < direct.shape[2] else 0.0
+                        white[j] = direct[i, k - selected, start + j] * inverse if start + j < direct.shape[2] else 0.0
                     for r in range(dim):
                         a = rows[i, k - selected, r] * inverse
                         for j in range(p):
-                            out[row, j] += a * ahead[r, j]
-                if len(residual):
-                    out[row, p - 1] -= residual[i, k] * inverse
-                for r in range(dim):
+                            white[j] += a * ahead[r, j]
+                if given < p:
+                    white[given] -= residual[i, k] * inverse
+                # With many states, only those that are read next change at once. The rest wait for one product.
+                near = range(dim) if blas is None else range(k, min((k // _PANEL + 1) * _PANEL, dim))
+                if blas is not None:
+                    for j in range(p):
+                        waiting[held, j] = white[j]
+                    for r in range(dim):
+                        gains[r, held] = 0.0 if near.start <= r < near.stop else gain[row, r] * spread[row]
+                    held += 1
+                for r in near:
                     a = gain[row, r] * spread[row]
                     for j in range(p):
-                        ahead[r, j] -= a * out[row, j]
+                        ahead[r, j] -= a * white[j]
                 row += 1
-        for r in range(dim):
-            for j in range(p):
-                state[r, j] = ahead[r, j]
+            if blas is not None and held and ((k + 1) % _PANEL == 0 or k + 1 >= selected):
+                for r in range(dim):
+                    for m in range(held, _PANEL):
+                        gains[r, m] = 0.0
+                add_product(ahead, -1.0, gains, waiting, blas)
+                held = 0
+        state, ahead = ahead, state
 
 
 @kernel
 def _smooth(
     transition: Array, first: Array, seen: Array, rows: Array, gain: Array, spread: Array,
     before: Array, push: Array, innovations: Array, residual: Array, moves: Array, pull: Array, information: Array,
+    blas: bool | None,
 ) -> None:  # fmt: skip
     (n, dim), selected, own = moves.shape, seen.shape[1] - rows.shape[1], np.empty(moves.shape[1])
     state, row = np.zeros(dim), 0
@@ -254,4 +281,4 @@ def _smooth(
         for r in range(dim):
             adjoint[r] = state[r]
         if len(information):
-            _sandwich(back, later, work)
+            sandwich(back, later, work, blas)

@@ -50,7 +50,7 @@ class Marginal:
         ]
         least = np.r_[1e-4 * faint[: self.cuts[1]], (_LEAST_NOISE * problem.channel_scale[self.channels]) ** 2]
         self._faint, self._least = faint / self.variances, np.minimum(least / self.variances, 1)
-        self.axes, self.limits = np.zeros((fit.a.shape[1], 0)), fit.field.step_limits() or (-np.inf, np.inf)
+        self.axes, self.limits = np.zeros((fit.size, 0)), fit.field.step_limits() or (-np.inf, np.inf)
         if free:  # a direction that the data hardly see is still walked in steps that the field allows
             reach = np.minimum(np.maximum(-self.limits[0], self.limits[1]), 1e100) * np.ones(len(self.axes))
             self.axes = np.linalg.inv(

@@ -1,4 +1,6 @@
-"""Normal equations under a Gaussian prior, and the precisions that the evidence gives that prior."""
+"""Normal equations: forming them, factoring them, and the precisions that the evidence gives a Gaussian prior."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
@@ -6,6 +8,38 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import FitError
 from eqdisc.fields.field import GaussianPrior
+from eqdisc.parallel import blocks, mapped
+
+_INDEPENDENT = 1e-3  # of each column's length, at least, lies outside the span of those before it
+
+
+def gram_matrix(a: Array) -> Array:
+    """aᵀ @ a."""
+    first, *others = mapped(lambda rows: a[rows].T @ a[rows], blocks(len(a), a.shape[1], least=len(a) // 8 + 1))
+    return sum(others, first)
+
+
+def square_root(gram: Array) -> Array:
+    """A square matrix that has this Gram matrix."""
+    norms = np.sqrt(gram.diagonal()) + 1e-150
+    sizes, axes = np.linalg.eigh(gram / norms / norms[:, None])
+    return np.sqrt(sizes.clip(0))[:, None] * axes.T * norms
+
+
+def triangular_factor(gram: Array, ridge: Array, matrix: Callable[[], Array]) -> Array:
+    """The upper triangle R with RᵀR = gram + diag(ridge²).
+
+    Args:
+        matrix: Makes the matrix whose `gram` this is. It is needed only if its columns are nearly dependent.
+    """
+    whole = gram + np.diag(ridge**2)
+    factor, failed = dpotrf(whole)
+    if not failed and (factor.diagonal() ** 2 > _INDEPENDENT**2 * whole.diagonal()).all():
+        return factor
+    a, factor = matrix(), np.diag(ridge)
+    for rows in blocks(len(a), a.shape[1], least=8 * a.shape[1]):
+        factor = np.linalg.qr(np.vstack([a[rows], factor]), mode="r")
+    return factor
 
 
 def adapted_precision(prior: GaussianPrior, parameters: Array, precision: Array, used: Array, pace: float) -> Array:

@@ -44,8 +44,8 @@ class Posterior:
         self._diagonal = precision[self._prior.groups]
         self.gram, self.pull = np.zeros((len(self._diagonal),) * 2), np.zeros(len(self._diagonal))
         for part, _ in fit.parts(free=True):
-            self.gram += part.a.T @ part.a
-            self.pull += part.a.T @ part.b
+            self.gram += part.gram[:-1, :-1]
+            self.pull += part.gram[-1, :-1]
         variance, spare = fit.rss / problem.rows + problem.floor, problem.rows - problem.free_starts
         self.used = 1 - self._diagonal * (root(self.gram / variance, self._diagonal) ** 2).sum(axis=0)
         self.variance = variance * problem.rows / max(spare - self.used.sum(), 1)

@@ -13,6 +13,7 @@ from eqdisc.data.artefacts import Flag
 from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
+from eqdisc.estimate import memory
 from eqdisc.fields.field import Field
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.transition import Transition
@@ -210,13 +211,15 @@ class Problem:
         """The problem on a mesh where the steps' errors sum to about `tolerance` noise deviations, and `x` on it."""
         if not self.transition.divisible:
             return self, x
-        mesh = self.mesh
+        mesh, least = self.mesh, Mesh.even_pieces(self.samples)
+        room = min(_MOST_NODES // self.dim, memory.most_nodes(self.dim, len(field.parameters)) // 2)
+        if len(mesh) == least.sum() + 1 >= room:
+            return self, x
         step = self.transition.linearise(field, x, mesh)
         error = np.abs(self.transition.local_error(field, step, mesh)) / np.sqrt(self.node_variance[1:, : self.dim])
         excess = np.bincount(mesh.interval, np.nan_to_num(error.max(axis=1), nan=1e9, posinf=1e9)) / tolerance
         wanted = mesh.pieces * np.clip(excess**0.25, 0.4, 4)
-        least = Mesh.even(mesh.samples).pieces
-        most = max(min(max(12 * least.sum(), 3000), _MOST_NODES // x.shape[1]), least.sum())
+        most = max(min(max(12 * least.sum(), 3000), room), least.sum())
         pieces = np.maximum(np.ceil(np.minimum(wanted * min(1, most / wanted.sum()), 500)).astype(int), least)
         if excess.max() < 2 and pieces.sum() > 0.7 * mesh.pieces.sum():
             return self, x

@@ -80,7 +80,7 @@ class Profiles:
         field: Any = near.field
         low, high = (np.array(ends) for ends in field.step_limits())
         low[j] = high[j] = value - field.parameters[j]
-        step = least_squares(near.a, near.b, (low, high))
+        step = least_squares(near.gram, (low, high))
         moved = near.at(
             field.with_parameters((field.parameters + step).clip(*field.bounds)).holding(j), near.moves(step)
         )

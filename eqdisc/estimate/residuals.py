@@ -12,6 +12,7 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Problem
 from eqdisc.measurement import censoring
 from eqdisc.measurement.noise import PRECISION, Family, fit_variance, outlying, widening
+from eqdisc.parallel import mapped
 
 
 def with_fitted_noise(fit: Fit, *, shaped: bool = True) -> Problem:
@@ -23,7 +24,7 @@ def with_fitted_noise(fit: Fit, *, shaped: bool = True) -> Problem:
     problem = fit.problem
     samples, x, gaps = problem.samples, fit.predicted, np.nan_to_num(fit.gaps)
     squares, weights = fit.leave_one_out()
-    overfit = 1 + fit.a.shape[1] / max(weights.sum() - fit.a.shape[1], 1)
+    overfit = 1 + fit.size / max(weights.sum() - fit.size, 1)
     squares *= overfit
     if samples.censored.any():
         z, deviation = problem.beyond_limits(fit.predicted)
@@ -73,7 +74,7 @@ def _with_dispersions(fit: Fit, squares: Array, weights: Array, variance: Array)
             # Pearson's statistic, where enough is expected for it to be near χ².
             telling = weight * (mean > 0.5)
             pearson = np.sum(np.nan_to_num(fit.gaps[:, k]) ** 2 / np.maximum(mean, 0.5) * (telling > 0))
-            dispersion[k] = widening(pearson, telling.sum() - fit.a.shape[1] / fit.problem.samples.measured.sum())
+            dispersion[k] = widening(pearson, telling.sum() - fit.size / fit.problem.samples.measured.sum())
             variance[:, k] = dispersion[k] * np.maximum(mean, 0.5)
         else:
             dispersion[k] *= weight @ (squares[:, k] / noise.variance[:, k]) / weight.sum() + PRECISION**2
@@ -138,7 +139,7 @@ def with_memory(fit: Fit) -> Problem:
     rho = correlation(samples, fit.kept_gaps / np.sqrt(problem.noise.variance))[0]
     counts = np.maximum(samples.seen.sum(axis=0), 1)
     # Fitting takes the slowest part out of the residuals, which biases their correlation low.
-    rho += (1 + 3 * rho) * (samples.first.sum() + fit.a.shape[1] / len(rho)) / counts * (rho > 0.1)
+    rho += (1 + 3 * rho) * (samples.first.sum() + fit.size / len(rho)) / counts * (rho > 0.1)
     memory = np.clip(rho, 0, 0.99) ** (counts / len(samples))
     return replace(problem, noise=replace(problem.noise, memory=memory))
 
@@ -148,11 +149,13 @@ def held_out(fit: Fit, folds: int) -> Array:
 
     Each stretch is forecast with the parameters that the others give, to first order.
     """
-    a = fit.a / (np.linalg.norm(fit.a, axis=0) + 1e-300)
-    gram, pull = a.T @ a + (1e-6 if fit.field.prior() else 1e-10) * np.eye(a.shape[1]), a.T @ fit.b
-    return np.array(
-        [
-            np.mean((target - rows @ np.linalg.solve(gram - rows.T @ rows, pull - rows.T @ target)) ** 2)
-            for rows, target in zip(*(np.array_split(part, min(folds, len(a))) for part in (a, fit.b)), strict=True)
-        ]
-    )
+    norms = np.sqrt(fit.gram.diagonal()[:-1]) + 1e-300
+    gram = fit.gram[:-1, :-1] / norms / norms[:, None] + (1e-6 if fit.field.prior() else 1e-10) * np.eye(fit.size)
+
+    def error(fold: tuple[Array, Array]) -> float:
+        rows, target = fold[0] / norms, fold[1]
+        step = np.linalg.solve(gram - rows.T @ rows, fit.gram[-1, :-1] / norms - rows.T @ target)
+        return float(np.mean((target - rows @ step) ** 2))
+
+    parts = zip(*(np.array_split(part, min(folds, len(fit.b))) for part in (fit.a, fit.b)), strict=True)
+    return np.array(mapped(error, parts, threads=fit.is_large))

@@ -18,6 +18,7 @@ from eqdisc.fields.field import Field
 from eqdisc.fields.signature import Region
 from eqdisc.fields.symbolic import Part, SymbolicField, spread
 from eqdisc.fields.terms import Term
+from eqdisc.parallel import blocks
 
 MOST_COLUMNS = 20_000
 _FAR_FROM_ZERO = 5.0  # standard deviations
@@ -141,8 +142,11 @@ class Library:
     def sensitivity(self, columns: Array, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:
         """As `Field.sensitivity`, to the weights of `columns`, with the `tuned` constants in place of the grid's."""
         terms, where = np.unique(self.term_of[columns], return_inverse=True)
-        values = self.values(terms, z.reshape(-1, z.shape[2]), tuned).reshape(len(z), z.shape[1], -1)
-        return spread(values, transfer, where, self.direction_of[columns])
+        out = np.zeros((len(z), transfer.shape[2], len(columns)))
+        for rows in blocks(len(z), z.shape[1] * len(terms), least=1000):
+            values = self.values(terms, z[rows].reshape(-1, z.shape[2]), tuned).reshape(*z[rows].shape[:2], -1)
+            spread(values, transfer[rows], where, self.direction_of[columns], out[rows])
+        return out
 
     def prior(self, columns: Array, tuned: Mapping[str, float]) -> Array:
         """For each of `columns`, the weight at which it alone would move its state at the usual rate."""

@@ -28,6 +28,7 @@ from eqdisc.expressions.tree import (
 )
 from eqdisc.fields.field import Field
 from eqdisc.fields.signature import Signature
+from eqdisc.parallel import blocks, mapped
 
 _STRETCH = 1.5  # the most that one step changes the logarithm of a large constant
 
@@ -77,8 +78,9 @@ def axis(k: int, dim: int) -> tuple[float, ...]:
     return tuple(float(j == k) for j in range(dim))
 
 
-def spread(values: Array, transfer: Array, terms: Array, directions: Array) -> Array:
-    """The sensitivity (n, dim, columns) to the weight of each pair of a term and a direction.
+@kernel
+def spread(values: Array, transfer: Array, terms: Array, directions: Array, out: Array) -> None:
+    """Add to `out` (n, dim, at least columns) the sensitivity to the weight of each pair of a term and a direction.
 
     Args:
         values: The terms at each reading of the field, (n, stages, terms).
@@ -86,23 +88,24 @@ def spread(values: Array, transfer: Array, terms: Array, directions: Array) -> A
         terms: Each column's term, (columns,).
         directions: Each column's direction, (columns, dim).
     """
-    out = np.empty((len(values), transfer.shape[2], len(terms)))
-    _spread(values, transfer, terms, directions, out)
-    return out
-
-
-@kernel
-def _spread(values: Array, transfer: Array, terms: Array, directions: Array, out: Array) -> None:
     columns, axes = np.nonzero(directions)
+    weights = np.empty((values.shape[1], len(columns)))
     for i in range(len(values)):
+        for s in range(values.shape[1]):
+            for e in range(len(columns)):  # unsigned indices need no test for a count from the end
+                j = np.uint64(columns[e])
+                weights[s, e] = values[i, s, np.uint64(terms[j])] * directions[j, np.uint64(axes[e])]
         for row in range(out.shape[1]):
-            for j in range(out.shape[2]):
-                out[i, row, j] = 0.0
-            for e in range(len(columns)):
-                j, k, total = columns[e], axes[e], 0.0
-                for s in range(values.shape[1]):
-                    total += transfer[i, s, row, k] * values[i, s, terms[j]]
-                out[i, row, j] += total * directions[j, k]
+            if values.shape[1] == 3:
+                for e in range(len(columns)):
+                    k, t = np.uint64(axes[e]), transfer[i, :, row]
+                    out[i, row, np.uint64(columns[e])] += (
+                        t[0, k] * weights[0, e] + t[1, k] * weights[1, e] + t[2, k] * weights[2, e]
+                    )
+                continue
+            for s in range(values.shape[1]):
+                for e in range(len(columns)):
+                    out[i, row, np.uint64(columns[e])] += transfer[i, s, row, np.uint64(axes[e])] * weights[s, e]
 
 
 class SymbolicField(Field):
@@ -222,15 +225,31 @@ class SymbolicField(Field):
         return self._program.values(z, self.table)[:, self._free]
 
     def sensitivity(self, z: Array, transfer: Array) -> Array:
-        n, stages, width = z.shape
-        values, _, _, tangents = self._program.run(
-            z.reshape(-1, width), self.table, self._matrix, values=True, tangents=len(self.slots)
+        (n, stages, width), free = z.shape, len(self.free)
+        out = np.zeros((n, transfer.shape[2], len(self.parameters)))
+
+        def fill(rows: slice) -> None:
+            count = rows.stop - rows.start
+            values, _, _, tangents = self._program.run(
+                z[rows].reshape(-1, width), self.table, self._matrix, values=bool(free), tangents=len(self.slots)
+            )
+            if free:
+                spread(
+                    values.reshape(count, stages, -1),
+                    transfer[rows],
+                    self._free,
+                    self._directions[self._free],
+                    out[rows],
+                )
+            if self.slots:
+                flat = transfer[rows].transpose(0, 2, 1, 3).reshape(count, out.shape[1], -1)
+                out[rows, :, free:] = flat @ tangents.reshape(count, -1, len(self.slots))
+
+        mapped(
+            fill,
+            blocks(n, (stages + 1) * out.shape[1] * len(self.slots) + out.shape[1] * free + stages * len(self.parts)),
         )
-        by_weight = spread(values.reshape(n, stages, -1), transfer, self._free, self._directions[self._free])
-        if not self.slots:
-            return by_weight
-        flat = transfer.transpose(0, 2, 1, 3).reshape(n, self.signature.dim, -1)
-        return np.concatenate([by_weight, flat @ tangents.reshape(n, -1, len(self.slots))], axis=2)
+        return out
 
     def tensor_rates(self, z: Tensor, parameters: Tensor) -> Tensor:
         names = dict(zip(self.signature.variables, z.unbind(-1), strict=False))

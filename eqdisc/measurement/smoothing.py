@@ -1,5 +1,8 @@
 """Smooth curves through the samples, from which training starts."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.linalg.lapack import dpbtrf, dpbtrs
@@ -8,6 +11,7 @@ from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 
 _STRENGTHS = np.logspace(-2, 11, 21)
+_ENOUGH, _STRETCH = 20_000, 2500  # samples, to choose a strength
 
 
 def smooth(samples: Samples) -> tuple[Array, Array]:
@@ -46,30 +50,39 @@ def _whittaker(t: Array, y: Array, piece: Array) -> tuple[Array, float]:
     order = min(3, int(np.bincount(piece).max()) - 1)
     if order < 2:  # nothing tells noise from motion; the fit itself will
         return np.zeros_like(y), 0.01
+    strengths, stretch = _STRENGTHS, np.arange(len(y)) // _STRETCH
+    if (every := len(y) // _ENOUGH) > 1:  # the strength is chosen on evenly spread stretches
+        some = stretch % every == 0
+        likeliest = _smoothed(t[some], y[some], (piece + stretch)[some], order, strengths)[2]
+        strengths = strengths[strengths <= likeliest][[0, -1]]  # with the weakest, in case that one fails on the rest
+    return _smoothed(t, y, piece, order, strengths)[:2]
+
+
+def _smoothed(t: Array, y: Array, piece: Array, order: int, strengths: Iterable[float]) -> tuple[Array, float, float]:
+    """The same for a penalty on differences of this `order`, and the likeliest of the `strengths`."""
     # Row i of the difference operator: the divided difference over samples i ... i + order.
-    rows = np.flatnonzero(piece[order:] == piece[:-order])
-    near = rows[:, None] + np.arange(order + 1)
-    gaps = t[near][:, :, None] - t[near][:, None, :] + np.eye(order + 1)
-    stencil = 1 / gaps.prod(axis=2)
-    stencil /= np.median(np.abs(stencil[:, 0]))
-    band = np.zeros((order + 1, len(rows)))
+    rows, near = np.flatnonzero(piece[order:] == piece[:-order]), range(order + 1)
+    stencil = np.array([1 / math.prod(t[rows + j] - t[rows + k] for k in near if k != j) for j in near])
+    stencil /= np.median(np.abs(stencil[0]))
+    band = np.zeros((order + 1, len(rows)), order="F")
     for lag in range(min(order + 1, len(rows))):
         end = len(rows) - lag
-        overlap = (stencil[:end, lag:] * stencil[lag:, : order + 1 - lag]).sum(axis=1)
+        overlap = np.einsum("ji,ji->i", stencil[lag:, :end], stencil[: order + 1 - lag, lag:])
         band[lag, :end] = overlap * (rows[lag:] - rows[:end] == lag)
-    rough = (stencil * y[near]).sum(axis=1)
+    rough = sum(stencil[j] * y[rows + j] for j in near)
 
-    best = (np.inf, np.zeros_like(rough), 0.0)
-    for strength in _STRENGTHS:
-        factor, failed = dpbtrf(band + np.eye(order + 1, 1) / strength, lower=True)
+    best = (np.inf, np.zeros(len(rows)), 0.0, _STRENGTHS[0])
+    for strength in strengths:
+        factor, failed = dpbtrf(band + np.eye(order + 1, 1) / strength, lower=True, overwrite_ab=True)
         if failed:
             break
         pull = dpbtrs(factor, rough, lower=True)[0]
         variance = max(rough @ pull / len(rows), 1e-30)
         score = len(rows) * np.log(variance) + 2 * np.log(factor[0]).sum()
         if score < best[0]:
-            best = (score, pull, variance)
-    return np.bincount(near.ravel(), (stencil * best[1][:, None]).ravel(), len(y)), float(np.sqrt(best[2]))
+            best = (score, pull, variance, strength)
+    removed = np.sum([np.bincount(rows + j, stencil[j] * best[1], len(y)) for j in near], axis=0)
+    return removed, float(np.sqrt(best[2])), best[3]
 
 
 class Curve:

@@ -9,6 +9,7 @@ import numpy as np
 from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.normal_equations import triangular_factor
 from eqdisc.estimate.problem import Problem
 from eqdisc.expressions.tree import is_monomial, to_sympy
 from eqdisc.fields.library import Library
@@ -70,8 +71,8 @@ class Candidate:
         field, fit, library = self.field, self.fit, self.library
         prior = library.prior_of(self.support, field)
         strides = 2 * np.where(field.strides < np.inf, field.strides, np.abs(field.values))
-        a = fit.a * np.r_[thresholds.LARGE_WEIGHT * prior, strides] / np.sqrt(fit.mean_square)
-        root = np.linalg.qr(np.vstack([a, np.eye(a.shape[1])]), mode="r")
+        sizes = np.concatenate([thresholds.LARGE_WEIGHT * prior, strides]) / np.sqrt(fit.mean_square)
+        root = triangular_factor(fit.gram[:-1, :-1] * sizes * sizes[:, None], np.ones(fit.size), lambda: fit.a * sizes)
         if not np.isfinite(root).all():
             return np.inf
         narrowing = 2 * np.log(np.abs(np.diag(root))).sum()
@@ -86,7 +87,7 @@ class Candidate:
         unusual += thresholds.PUSHING_FRICTION_COST * np.sum(
             library.friction_of[list(self.support)] & (field.weights > 0)
         )
-        total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, a.shape[1])
+        total = narrowing + unusual + library.cost(self.support) + size_cost(fit.problem, fit.size)
         return float(total) if np.isfinite(total) else np.inf
 
     def _formula_penalty(self) -> float:

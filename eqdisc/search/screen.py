@@ -7,12 +7,16 @@ import numpy as np
 
 from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
+from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.normal_equations import gram_matrix, square_root
 from eqdisc.fields.library import Library
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.parallel import blocks, mapped
 from eqdisc.search.beam import Support, best_subsets
 from eqdisc.search.score import Candidate, size_cost
 
 _PLAUSIBLE = 30.0  # times `Library.prior`: larger weights than this are shrunk
+_TALL = 100  # rows for each column, beyond which a square matrix with the same products stands in for the regression
 _MOST_ENTRIES = 2e7  # in the regression; beyond it the dearest columns are left out
 
 
@@ -48,17 +52,28 @@ class Screen:
         cheapest = allowed[np.argsort(library.column_cost[allowed], kind="stable")[: int(_MOST_ENTRIES / fit.x.size)]]
         self._columns = np.union1d(cheapest, current.support).astype(np.int64)
         self._prior = _PLAUSIBLE * library.prior(self._columns, self._tuned)
-        self._sensitivity = library.sensitivity(self._columns, fit.step.points, fit.step.transfer, self._tuned)
         self._deviation = np.sqrt(mean_square or fit.mean_square)
-        self._a = fit.whiten(self._sensitivity)
-        self._a *= self._prior / self._deviation
-        self._a[:, ~np.isfinite(np.einsum("ij,ij->j", self._a, self._a))] = 0.0
+        size, self._own, count = len(current.support), len(library.base.slots), len(self._columns)
+        # The library's columns, those of the constants, and the target.
+        whole, (points, transfer) = (
+            np.empty((len(fit.b), count + fit.size - size + 1)),
+            (fit.step.points, fit.step.transfer),
+        )
 
-        size, self._own = len(current.support), len(library.base.slots)
-        self._b = (fit.b + fit.a[:, :size] @ current.field.weights) / self._deviation
+        def fill(part: slice) -> None:
+            a = fit.whiten(library.sensitivity(self._columns[part], points, transfer, self._tuned))
+            a[:, ~np.isfinite(np.einsum("ij,ij->j", a, a))] = 0.0
+            np.multiply(a, self._prior[part] / self._deviation, out=whole[:, part])
+
+        mapped(fill, blocks(count, fit.x.size // 2, least=2), threads=not fit.is_large)
+        whole[:, count:-1] = fit.a[:, size:] / self._deviation
+        whole[:, -1] = (fit.b + fit.a[:, :size] @ current.field.weights) / self._deviation
+        if len(whole) > _TALL * whole.shape[1]:
+            whole = square_root(gram_matrix(whole))
+        self._a, self._constants, self._b = whole[:, :count], whole[:, count : count + self._own], whole[:, -1]
         # The base's constants are in every model. Those inside the current terms may move too, free of charge.
-        self._base = np.linalg.qr(fit.a[:, size : size + self._own])[0]
-        self._tangents = fit.a[:, size + self._own :] * current.field.strides[self._own :] / self._deviation
+        self._base = np.linalg.qr(self._constants)[0] if self._own else self._constants
+        self._tangents = whole[:, count + self._own : -1] * current.field.strides[self._own :]
 
     def _beyond_base(self, a: Array) -> Array:
         return a - self._base @ (self._base.T @ a) if self._own else a
@@ -95,20 +110,35 @@ class Screen:
     def _places(self, support: Support) -> Array:
         return np.searchsorted(self._columns, support)
 
-    def start(self, support: Support) -> tuple[SymbolicField, Array]:
+    def start(self, support: Support, *, keep_nodes: bool = False) -> tuple[SymbolicField, Array]:
         """The field and the nodes from which to refit a support."""
         current, library, places = self.current, self.library, self._places(support)
-        a = self._a[:, places]
+        fit, a, size = current.fit, self._a[:, places], len(current.support)
         stacked = np.vstack([self._beyond_base(a), np.eye(len(places))])
-        scaled = np.linalg.lstsq(stacked, np.r_[self._b, np.zeros(len(places))], rcond=1e-14)[0]
+        scaled = np.linalg.lstsq(stacked, np.append(self._b, np.zeros(len(places))), rcond=1e-14)[0]
         scaled[scaled * library.sign_of[list(support)] < 0] = 0.0
-        weights, left = scaled * self._prior[places], (self._b - a @ scaled) * self._deviation
-        size = len(current.support)
-        own = slice(size, size + self._own)
-        shift = np.linalg.lstsq(current.fit.a[:, own], left)[0] if self._own else np.zeros(0)
-        base = library.base.with_parameters(current.field.values[: self._own])
-        shift = np.clip(shift, *(base.step_limits() or (0, 0)))
-        push = self._sensitivity[:, :, places] @ weights + current.fit.columns[:, :, own] @ shift
-        push -= current.fit.columns[:, :, :size] @ current.field.weights
-        field = library.field(support, weights, self._tuned, base.moved(shift).values)
-        return field, current.fit.nodes_after(push, left - current.fit.a[:, own] @ shift)
+        field = library.field(support, scaled * self._prior[places], self._tuned, current.field.values[: self._own])
+        moved, shift, own = field, np.zeros(0), slice(size, size + self._own)
+        if self._own:
+            base = library.base.with_parameters(current.field.values[: self._own])
+            shift = np.linalg.lstsq(self._constants, self._b - a @ scaled)[0].clip(*(base.step_limits() or (0, 0)))
+            moved = library.field(support, field.weights, self._tuned, base.moved(shift).values)
+        if keep_nodes:
+            return moved, fit.x
+        push = _push(fit, field)
+        left = fit.b - fit.whiten(push[:, :, None])[:, 0]
+        if self._own:
+            push, left = push + fit.columns[:, :, own] @ shift, left - fit.a[:, own] @ shift
+        return moved, fit.nodes_after(push, left)
+
+
+def _push(fit: Fit, field: SymbolicField) -> Array:
+    """What each step of a fit would gain from another `field`, to first order, (nodes - 1, dim)."""
+    points, transfer = (fit.step.points, fit.step.transfer)
+
+    def part(rows: slice) -> Array:
+        z = points[rows].reshape(-1, points.shape[2])
+        change = (field.rates(z) - fit.field.rates(z)).reshape(*points[rows].shape[:2], -1)
+        return np.einsum("nsrc,nsc->nr", transfer[rows], change)
+
+    return np.concatenate(mapped(part, blocks(len(points), 2 * points[0].size)))

@@ -10,6 +10,7 @@ from eqdisc import thresholds
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.fields.library import Library
+from eqdisc.parallel import in_advance
 from eqdisc.search.beam import Support
 from eqdisc.search.inner_constants import tuned_to
 from eqdisc.search.score import Candidate
@@ -129,26 +130,33 @@ class Search:
     def refit(
         self, screen: Screen, supports: Iterable[Support], *, keep_nodes: bool = False, patient: bool = False
     ) -> None:
-        current = screen.current
-        for support in supports:
-            if support in self.tried:
-                continue
+        current, new = screen.current, [support for support in dict.fromkeys(supports) if support not in self.tried]
 
-            def abandon(
-                fit: Fit, promised: float, cost: float = self.library.cost(support), size: int = len(support)
-            ) -> bool:
-                converging = promised < thresholds.CONVERGING * fit.rss and len(fit.field.parameters) > size
-                behind = fit.deviance(0.8 * promised) + cost + 2 * fit.a.shape[1] - self.best.score
-                return behind > thresholds.SEARCH_MARGIN and not converging
+        def attempt(support: Support) -> tuple[Candidate | None, list[tuple[float, bool]]]:
+            """The fit; and at each of its steps the score that it might still reach, and whether it was given up."""
+            cost, hopes = self.library.cost(support), []
 
-            field, x = screen.start(support)
-            x = current.fit.x if keep_nodes else x
+            def abandon(fit: Fit, promised: float) -> bool:
+                converging = promised < thresholds.CONVERGING * fit.rss and fit.size > len(support)
+                hope = -np.inf if converging else fit.deviance(0.8 * promised) + cost + 2 * fit.size
+                hopes.append((hope, self._is_hopeless(hope)))
+                return hopes[-1][1]
+
+            field, x = screen.start(support, keep_nodes=keep_nodes)
             fit = minimise(
                 current.fit.problem, field, x, steps=8 if patient else 12, abandon=None if patient else abandon
             )
-            candidate = replace(current, fit=fit, support=support) if fit else None
+            return replace(current, fit=fit, support=support) if fit else None, hopes
+
+        attempts = in_advance(attempt, new, threads=current.fit.suits_threads and len(new) > 1)
+        for support, (candidate, hopes) in zip(new, attempts, strict=True):
+            if any(self._is_hopeless(hope) != gave_up for hope, gave_up in hopes):  # it ran ahead of a better model
+                candidate = attempt(support)[0]
             if candidate and candidate.score < self.best.score:
                 self.best = candidate
             elif candidate and self._frugal:
                 candidate.fit.release()
             self.tried[support] = candidate
+
+    def _is_hopeless(self, score: float) -> bool:
+        return bool(score - self.best.score > thresholds.SEARCH_MARGIN)

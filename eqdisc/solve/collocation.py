@@ -9,14 +9,16 @@ is taken on the chord instead. Such a step is of order two, and the slow motion 
 
 import numpy as np
 
-from eqdisc.compiled import kernel
+from eqdisc.compiled import inner_kernel
 from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
 from eqdisc.fields.field import Field
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.transition import Solution, Step, Transition
+from eqdisc.parallel import blocks, mapped
 from eqdisc.solve import adaptive, explicit
+from eqdisc.solve.matrices import add_product, by_blas, invert
 
 _STIFF = 100.0  # the step times the fastest rate of decay
 
@@ -60,21 +62,50 @@ def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array |
         context: Points (n, 3, width) at the start, middle and end of each step; their states are ignored.
     """
     n, dim = len(h), x.shape[1]
-    z = context.copy()
-    z[:, 0, :dim], z[:, 2, :dim] = x[:-1], x[1:]
-    f0, j0 = field.jacobian(z[:, 0])
-    f1, j1 = field.jacobian(z[:, 2])
-    bend = np.where(h * np.einsum("nkk->n", j1) < -_STIFF, 0.0, h / 8)
-    z[:, 1, :dim] = 0.5 * (x[:-1] + x[1:]) + bend[:, None] * (f0 - f1)
-    fm, jm = field.jacobian(z[:, 1])
-    if damping is not None:
-        j0, jm, j1 = (j - np.diag(damping) for j in (j0, jm, j1))
-    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), z, np.empty((n, 3, dim, dim)))
-    _solve_for_the_end(x, h, bend, f0, fm, f1, j0, jm, j1, step.miss, step.jacobian, step.transfer)
+    step = Step(np.empty((n, dim)), np.empty((n, dim, dim)), np.empty_like(context), np.empty((n, 3, dim, dim)))
+
+    def fill(rows: slice) -> None:
+        z, ends, length = step.points[rows], x[rows.start : rows.stop + 1], h[rows]
+        z[:] = context[rows]
+        z[:, 0, :dim], z[:, 2, :dim] = ends[:-1], ends[1:]
+        (f0, j0), (f1, j1), bend = field.jacobian(z[:, 0]), field.jacobian(z[:, 2]), np.empty(len(z))
+        _place_middles(length, f0, f1, j1, z, bend)
+        fm, jm = field.jacobian(z[:, 1])
+        if damping is not None:
+            j0, jm, j1 = (j - np.diag(damping) for j in (j0, jm, j1))
+        _solve_for_the_end(
+            ends,
+            length,
+            bend,
+            f0,
+            fm,
+            f1,
+            j0,
+            jm,
+            j1,
+            step.miss[rows],
+            step.jacobian[rows],
+            step.transfer[rows],
+            np.empty((3, dim, dim)),
+            by_blas(dim),
+        )
+
+    mapped(fill, blocks(n, 7 * dim**2 + 4 * context.shape[2]), threads=isinstance(field, SymbolicField))
     return step
 
 
-@kernel
+@inner_kernel
+def _place_middles(h: Array, f0: Array, f1: Array, j1: Array, z: Array, bend: Array) -> None:
+    for i in range(len(h)):
+        trace = 0.0
+        for k in range(f0.shape[1]):
+            trace += j1[i, k, k]
+        bend[i] = 0.0 if h[i] * trace < -_STIFF else h[i] / 8
+        for k in range(f0.shape[1]):
+            z[i, 1, k] = 0.5 * (z[i, 0, k] + z[i, 2, k]) + bend[i] * (f0[i, k] - f1[i, k])
+
+
+@inner_kernel
 def _solve_for_the_end(
     x: Array,
     h: Array,
@@ -88,40 +119,32 @@ def _solve_for_the_end(
     miss: Array,
     transition: Array,
     transfer: Array,
+    work: Array,
+    blas: bool | None,
 ) -> None:
-    dim = x.shape[1]
-    # Blocks of columns: the gap's derivatives by the end and by the start, the identity, the middle slope, the gap.
-    m = np.empty((dim, 4 * dim + 1))
+    # The gap's derivatives by the end, which is inverted in place, and by the start.
+    dim, end, start, gap = x.shape[1], work[0], work[1], work[2, 0]
     for i in range(len(h)):
         sixth, twelfth = h[i] / 6, h[i] * bend[i] * 2 / 3
         for r in range(dim):
             for c in range(dim):
-                early, late, one = 0.0, 0.0, 1.0 if r == c else 0.0
-                for k in range(dim):
-                    early += jm[i, r, k] * j0[i, k, c]
-                    late += jm[i, r, k] * j1[i, k, c]
-                m[r, c] = one - sixth * (j1[i, r, c] + 2 * jm[i, r, c]) + twelfth * late
-                m[r, dim + c] = one + sixth * (j0[i, r, c] + 2 * jm[i, r, c]) + twelfth * early
-                m[r, 2 * dim + c] = sixth * one
-                m[r, 3 * dim + c] = twelfth * jm[i, r, c]
-            m[r, 4 * dim] = x[i, r] - x[i + 1, r] + sixth * (f0[i, r] + 4 * fm[i, r] + f1[i, r])
-        # No pivoting: the matrix is near the identity or dominated by decay, and pivots would depend on the units.
-        for p in range(dim):
-            inverse = 1 / m[p, p]
-            for c in range(p, 4 * dim + 1):
-                m[p, c] *= inverse
-            for r in range(dim):
-                factor = m[r, p]
-                if r != p and factor != 0:
-                    for c in range(p, 4 * dim + 1):
-                        m[r, c] -= factor * m[p, c]
+                end[r, c] = (r == c) - sixth * (j1[i, r, c] + 2 * jm[i, r, c])
+                start[r, c] = (r == c) + sixth * (j0[i, r, c] + 2 * jm[i, r, c])
+            gap[r] = x[i, r] - x[i + 1, r] + sixth * (f0[i, r] + 4 * fm[i, r] + f1[i, r])
+        add_product(end, twelfth, jm[i], j1[i], blas)
+        add_product(start, twelfth, jm[i], j0[i], blas)
+        invert(end)
         for r in range(dim):
-            miss[i, r] = m[r, 4 * dim]
+            miss[i, r] = 0.0
             for c in range(dim):
-                transition[i, r, c] = m[r, dim + c]
-                transfer[i, 0, r, c] = m[r, 2 * dim + c] + m[r, 3 * dim + c]
-                transfer[i, 1, r, c] = 4 * m[r, 2 * dim + c]
-                transfer[i, 2, r, c] = m[r, 2 * dim + c] - m[r, 3 * dim + c]
+                miss[i, r] += end[r, c] * gap[c]
+                transition[i, r, c], transfer[i, 0, r, c] = 0.0, sixth * end[r, c]
+        add_product(transition[i], 1.0, end, start, blas)
+        add_product(transfer[i, 0], twelfth, end, jm[i], blas)
+        for r in range(dim):
+            for c in range(dim):
+                transfer[i, 1, r, c] = 4 * sixth * end[r, c]
+                transfer[i, 2, r, c] = 2 * sixth * end[r, c] - transfer[i, 0, r, c]
 
 
 def on_parabola(points: Array, fraction: Array | float) -> Array:
@@ -132,7 +155,16 @@ def on_parabola(points: Array, fraction: Array | float) -> Array:
 
 def local_error(field: Field, step: Step, h: Array) -> Array:
     """An estimate of each step's error, (n, dim), from a sixth-order formula on the same nodes."""
-    dim, z, h = field.signature.dim, step.points, h[:, None]
+
+    def part(rows: slice) -> Array:
+        return _local_error(field, step.points[rows], step.transfer[rows], h[rows, None])
+
+    parts = blocks(len(h), 8 * step.points.shape[2])
+    return np.concatenate(mapped(part, parts, threads=isinstance(field, SymbolicField)))
+
+
+def _local_error(field: Field, z: Array, transfer: Array, h: Array) -> Array:
+    dim = field.signature.dim
     f0, fm, f1 = (field.rates(z[:, s]) for s in range(3))
 
     def inside(fraction: float, bend: Array) -> Array:
@@ -145,8 +177,8 @@ def local_error(field: Field, step: Step, h: Array) -> Array:
     late = inside(0.75, h * (3 * f0 - 9 * f1) / 64 + rise * 3 / 32)
     middle = inside(0.5, h * (5 / 24 * (f1 - f0) + 2 / 3 * (early - late)))
     difference = (7 * (f0 + f1) + 32 * (early + late) + 12 * middle) / 90 - (f0 + 4 * fm + f1) / 6
-    on_chord = (step.transfer[:, 0] == step.transfer[:, 2]).all(axis=(1, 2)) & (
+    on_chord = (transfer[:, 0] == transfer[:, 2]).all(axis=(1, 2)) & (
         z[:, 1, :dim] == 0.5 * (z[:, 0] + z[:, 2])[:, :dim]
     ).all(axis=1)
     difference[on_chord] = (f0 - 2 * fm + f1)[on_chord] / 3
-    return 1.5 * np.einsum("nrc,nc->nr", step.transfer[:, 1], difference)
+    return 1.5 * np.einsum("nrc,nc->nr", transfer[:, 1], difference)

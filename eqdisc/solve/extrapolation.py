@@ -24,7 +24,7 @@ class Bundles:
     """Solves a field's form for bundles of constants. A sign that can change is a variable, whose changes are found.
 
     Attributes:
-        work: How many instructions it has run.
+        work: How many instructions each solution has run.
     """
 
     def __init__(self, field: SymbolicField, events: Events):
@@ -36,7 +36,7 @@ class Bundles:
         frozen = dict(zip(signs, map(var, modes[len(events) :]), strict=True))
         after = [own.get(k, var(state)) for own in events.values() for k, state in enumerate(signature.states)]
         self._names = (*signature.states, *modes, *signature.variables[signature.dim :])
-        self._constants, self._guards, self.work = [c.name for c in field.constants], len(guards), 0.0
+        self._constants, self._guards, self.work = [c.name for c in field.constants], len(guards), list[float]()
         self._programs = tuple(
             self.compiled(exprs, self._names) for exprs in ([rewritten(rate, frozen) for rate in rates], guards, after)
         )
@@ -74,7 +74,7 @@ class Bundles:
             rates, guards, after, np.ascontiguousarray(constants).ravel(), np.ascontiguousarray(t, dtype=float),
             np.array(u, dtype=float, order="C"), np.array(first), size * tolerance, tolerance, settle, x,
         )  # fmt: skip
-        self.work += tries * (len(rates[0]) + x0.shape[1] ** 2) * (x0.shape[2] + 6)
+        self.work.append(tries * (len(rates[0]) + x0.shape[1] ** 2) * (x0.shape[2] + 6))
         return x
 
 

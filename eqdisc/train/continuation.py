@@ -10,6 +10,7 @@ from eqdisc import thresholds
 from eqdisc.errors import FitError
 from eqdisc.estimate import residuals
 from eqdisc.estimate.optimiser import minimise
+from eqdisc.parallel import mapped
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 from eqdisc.train.refit import climb, refit, with_effective_size, with_fitted_noise
@@ -25,7 +26,7 @@ def lower_slack(task: Task, state: State, *, slack: float, keep: int, renoise: b
         problem = with_fitted_noise(task, candidate.fit) if renoise else candidate.fit.problem
         return climb(refit(task, candidate, replace(problem, slack=min(slack, problem.slack))))
 
-    return ranked(map(one, state.candidates), keep)
+    return ranked(mapped(one, state.candidates, threads=state.best.fit.suits_threads), keep)
 
 
 def update_noise(task: Task, state: State) -> State:
@@ -39,7 +40,7 @@ def update_noise(task: Task, state: State) -> State:
             climb(candidate) if ratio.max() > thresholds.WEIGHT_SHIFT * ratio.min() else with_effective_size(candidate)
         )
 
-    return ranked(map(one, state.candidates), len(state.candidates))
+    return ranked(mapped(one, state.candidates, threads=state.best.fit.suits_threads), len(state.candidates))
 
 
 def try_move(task: Task, state: State, *, move: Callable[[Search], Candidate]) -> State:

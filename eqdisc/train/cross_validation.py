@@ -13,6 +13,7 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.fields.field import Field
+from eqdisc.parallel import mapped
 from eqdisc.solve.onward import onward
 
 _FOLDS = 4
@@ -45,15 +46,18 @@ def folds(samples: Samples) -> Array:
 
 def cross_validated(fit: Fit, constrain: Callable[[Field], Field] | None = None) -> Errors:
     problem, samples, noise = fit.problem, fit.problem.samples, fit.problem.noise
-    fold, found = folds(samples), []
+    fold = folds(samples)
     soft = fit.field.softened(fit.points, thresholds.RAMP_WIDTH)
     masks = [fold == k for k in range(_FOLDS)]
     if samples.first.sum() < _FOLDS:  # a stretch between two others is easier than what comes after the data
         masks += [fold >= _FOLDS // 2]
-    for held in filter(np.any, masks):
+
+    def errors(held: Array) -> list[Array]:
         apart = replace(problem, noise=replace(noise, excess=noise.excess + 1e6 * noise.variance * held[:, None]))
         other = minimise(_with_usual_starts(apart, fit, held), soft, fit.x, steps=8, constrain=constrain)
-        found.append([_squares(one.estimate._replace(problem=problem), held) for one in (other or fit, fit)])
+        return [_squares(one.estimate._replace(problem=problem), held) for one in (other or fit, fit)]
+
+    found = mapped(errors, filter(np.any, masks), threads=fit.suits_threads)
     return Errors(*np.array(found).reshape(-1, 2, samples.y.shape[1]).swapaxes(0, 1))
 
 

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from eqdisc import thresholds
+from eqdisc.data.inputs import Array
 from eqdisc.estimate import marginal, residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
@@ -14,6 +15,7 @@ from eqdisc.estimate.profile import Profiles
 from eqdisc.expressions.tree import variables
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.measurement.noise import Family
+from eqdisc.parallel import mapped
 from eqdisc.train.refit import refit, with_fitted_noise
 from eqdisc.train.start import simulated
 from eqdisc.train.state import State, ranked
@@ -36,7 +38,7 @@ def try_twins(task: Task, state: State) -> State:
     if not _is_written(state):
         return state
     best, field = state.best, state.best.field
-    values, found = field.parameters, list(state.candidates)
+    values = field.parameters
     starts = [np.abs(values)] * bool((values < 0).any())
     rates = [
         field.place(c.name)
@@ -47,12 +49,15 @@ def try_twins(task: Task, state: State) -> State:
         if 1 / 100 < abs(values[pair[0]] / values[pair[1]]) < 100:
             starts.append(values.copy())
             starts[-1][list(pair)] = values[list(pair[::-1])]
-    for parameters in starts[:_MOST_TWINS]:
-        twin = field.with_parameters(parameters).clipped()
-        settled = minimise(best.fit.problem, twin, best.fit.x, free=False, steps=3)
-        fit = settled and minimise(*settled.estimate, steps=15, abandon=partial(_is_hopeless, best.fit.deviance()))
-        found += [replace(best, fit=fit)] if fit else []
-    return ranked(found, 4)
+
+    def twin(parameters: Array) -> Fit | None:
+        settled = minimise(
+            best.fit.problem, field.with_parameters(parameters).clipped(), best.fit.x, free=False, steps=3
+        )
+        return settled and minimise(*settled.estimate, steps=15, abandon=partial(_is_hopeless, best.fit.deviance()))
+
+    fits = mapped(twin, starts[:_MOST_TWINS], threads=best.fit.suits_threads)
+    return ranked([*state.candidates, *(replace(best, fit=fit) for fit in fits if fit)], 4)
 
 
 def _is_hopeless(least: float, fit: Fit, promised: float) -> bool:

@@ -6,6 +6,7 @@ forecasts over the longest horizon that it can follow. Weak effects that add up,
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.fields.field import Field
+from eqdisc.parallel import mapped
 from eqdisc.search.beam import Support
 from eqdisc.search.score import Candidate
 from eqdisc.search.screen import Screen
@@ -26,18 +28,19 @@ _MUCH = 4.0  # the factor by which a model should cut the squared residuals
 _FAR = 5.0  # times the usual shift
 
 
+def redundancy_of(fit: Fit, *, structured: bool = False) -> float:
+    """How many residuals count as one: 1, unless they are correlated or known to be `structured`."""
+    if not (structured or residuals.is_structured(fit)):
+        return 1.0
+    problem = fit.problem
+    most = problem.rows / (_PER_CONSTANT * fit.size + 1)
+    return max(min(problem.length / thresholds.EFFECTIVE_SIZE_IF_INEXACT, most), 1.01)
+
+
 def with_redundancy(task: Task, fit: Fit, *, structured: bool = False, shaped: bool = True) -> Fit:
     """The fit with its noise estimated and, if its residuals are correlated, with fewer of them counted."""
-    problem = with_fitted_noise(task, fit, shaped=shaped)
-    if structured or residuals.is_structured(fit):
-        redundancy = max(
-            min(
-                problem.length / thresholds.EFFECTIVE_SIZE_IF_INEXACT,
-                problem.rows / (_PER_CONSTANT * fit.a.shape[1] + 1),
-            ),
-            1.01,
-        )
-        problem = replace(problem, redundancy=redundancy)
+    problem, redundancy = with_fitted_noise(task, fit, shaped=shaped), redundancy_of(fit, structured=structured)
+    problem = problem if redundancy == 1 else replace(problem, redundancy=redundancy)
     return Fit.if_finite(problem, fit.field, fit.x, free=fit.free) or fit.counting(problem.redundancy)
 
 
@@ -132,12 +135,15 @@ def ranked_by_forecast(task: Task, search: Search) -> list[tuple[float, Candidat
     reference, screen = leader.fit, search.screen()
     scored: dict[Support, tuple[float, Candidate]] = {}
     for _ in range(3):
-        taken, size = Counter[int](), len(leader.support)
+        taken, size, near = Counter[int](), len(leader.support), []
         for support, _ in Screen(leader, search.library, tier=1).proposals(6, size + 2):
             taken[len(support)] += 1
             if size - 1 <= len(support) <= size + 2 and taken[len(support)] <= 4:
-                search.refit(screen, [support], patient=True)
-        scored |= {c.support: _forecast_score(c, reference) for c in search.fits() if c.support not in scored}
+                near.append(support)
+        search.refit(screen, near, patient=True)
+        new = [c for c in search.fits() if c.support not in scored]
+        scores = mapped(partial(_forecast_score, reference=reference), new, threads=reference.suits_threads)
+        scored |= {c.support: (score, c) for score, c in scores}
         best = min(scored.values(), key=lambda entry: entry[0])[1]
         if best.support == leader.support:
             break

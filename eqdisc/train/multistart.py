@@ -1,6 +1,7 @@
 """The stages of a `ReactionModel`: maximum likelihood from many starts, and from hops around the best of them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from eqdisc.estimate.likelihood import Likelihood, Point
 from eqdisc.estimate.problem import Problem
 from eqdisc.measurement.noise import PRECISION, Noise
 from eqdisc.models.reactions import ReactionModel
+from eqdisc.parallel import mapped
 from eqdisc.search.score import Candidate
 from eqdisc.solve.reactions import TIGHT, Reactions
 from eqdisc.train.state import Stage, State
@@ -52,17 +54,14 @@ def search(task: Task, state: State) -> State:
         "work": 0.0,
     } | dict(state.memo)
     solver, optima = likelihood.transition.bundles(likelihood.field), memo["optima"]
-    solver.work, least = memo["work"], optima[0, 0] if len(optima) else np.inf
-    for attempt in range(_TRIES if len(likelihood.low) else 1):
-        afar = len(optima) < 2 or state.repeats < 6 or attempt % 3 == 0
-        starts = [
-            _drawn(task, likelihood, rng) if afar else _hopped(likelihood, optima, rng)
-            for _ in range(_DRAWN if afar else 1)
-        ]
-        point = min((likelihood.at(start, _ROUGH) for start in starts), key=lambda point: point.cost)
-        point = point.improved(_STEPS, optima[-1, 0] if len(optima) >= _KEPT else np.inf)
-        if not len(optima) or point.cost < optima[0, 0] + 3 * _SAME:
-            point = likelihood.at(point.scaled, _FINE).improved(20)
+    solver.work, least = [memo["work"]], optima[0, 0] if len(optima) else np.inf
+    count = _TRIES if len(likelihood.low) else 1
+    from_afar = [len(optima) < 2 or state.repeats < 6 or attempt % 3 == 0 for attempt in range(count)]
+    starts = [
+        [_drawn(task, likelihood, rng) for _ in range(_DRAWN)] if afar else [_hopped(likelihood, optima, rng)]
+        for afar in from_afar
+    ]
+    for afar, point in zip(from_afar, mapped(partial(_descended, likelihood, optima), starts), strict=True):
         if point.cost < np.inf:
             best = optima[0, 0] if len(optima) else np.inf
             new = point.cost < best - _SAME
@@ -71,12 +70,12 @@ def search(task: Task, state: State) -> State:
     # Many starts may agree on a plateau where the model explains nothing.
     agreed = memo["agreeing"] >= _AGREEING and memo["idle"] >= _FEWEST
     agreed = agreed and likelihood.at(optima[0, 1:], _ROUGH).mean_square < _EXPLAINED
-    done = agreed or not len(likelihood.low) or memo["idle"] >= _IDLE or solver.work > _WORK
+    done = agreed or not len(likelihood.low) or memo["idle"] >= _IDLE or sum(solver.work) > _WORK
     if not len(optima) and (done or state.repeats > 20):
         raise FitError(
             "The model cannot be solved from any start within its bounds. Check them, and its initial values."
         )
-    state = replace(state, again=not done).noting(**memo | {"optima": optima, "work": solver.work})
+    state = replace(state, again=not done).noting(**memo | {"optima": optima, "work": sum(solver.work)})
     if len(optima) and optima[0, 0] < least - _SAME and (fit := _as_fit(task, likelihood, optima[0, 1:])):
         return state.holding(Candidate(fit))
     if not (state.has_begun or done or state.repeats > 20):
@@ -84,6 +83,14 @@ def search(task: Task, state: State) -> State:
     if not state.has_begun:
         raise FitError("The model cannot be solved precisely at its best constants. Narrow their bounds.")
     return state
+
+
+def _descended(likelihood: Likelihood, optima: Array, starts: list[Array]) -> Point:
+    """From the best of some starts, for as long as it may come to join the `optima`."""
+    point = min((likelihood.at(start, _ROUGH) for start in starts), key=lambda point: point.cost)
+    point = point.improved(_STEPS, optima[-1, 0] if len(optima) >= _KEPT else np.inf)
+    leads = not len(optima) or point.cost < optima[0, 0] + 3 * _SAME
+    return likelihood.at(point.scaled, _FINE).improved(20) if leads else point
 
 
 def _drawn(task: Task, likelihood: Likelihood, rng: np.random.Generator) -> Array:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from eqdisc import options
+from eqdisc.data.mesh import Mesh
 from eqdisc.errors import InputError
+from eqdisc.estimate import memory
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
 from eqdisc.models.reactions import ReactionModel
@@ -19,7 +21,7 @@ from eqdisc.train.state import Recipe, Stage, State
 from eqdisc.train.structure.stage import challenge
 from eqdisc.train.task import Task
 
-_MEMORY = 6.5e9  # bytes
+_USUAL_TERMS = 6  # in an equation that is yet to be found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +61,11 @@ class Shooting(Recipe):
 
 
 def _check_size(task: Task) -> None:
-    """Gauss-Newton holds a few matrices of the states by the states for every sample."""
-    dim = task.signature.dim
-    if len(task.samples) > (most := int(_MEMORY / (1000 + 200 * task.signature.width + 480 * dim**2))):
-        raise InputError(
-            f"There are {len(task.samples):,} samples, and with {dim} state(s) the limit is {most:,}. "
-            "Keep every few rows, or a stretch of them with window=."
-        )
+    """Refuse at once what would not fit in memory."""
+    signature, nodes = task.signature, 1 + int(Mesh.even_pieces(task.samples, task.transition.divisible).sum())
+    memory.check_nodes(nodes, signature.dim, _USUAL_TERMS * signature.dim, width=signature.width)
+    first = next(task.excerpt.starts("smoothed"))[0]
+    memory.check_nodes(nodes, signature.dim, len(first.parameters), width=signature.width)
 
 
 def first_stages(task: Task, model: NeuralModel, size: int | None = None) -> list[Stage]:

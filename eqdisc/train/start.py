@@ -1,5 +1,6 @@
 """The first stage: from a first guess of the curves to the first fits."""
 
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice, pairwise
 
@@ -9,11 +10,13 @@ from eqdisc import thresholds
 from eqdisc.data.inputs import Array
 from eqdisc.data.mesh import Mesh
 from eqdisc.estimate import residuals
-from eqdisc.estimate.fit import Fit
+from eqdisc.estimate.fit import BUSY, Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.estimate.problem import Problem
 from eqdisc.fields.field import Field
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.models.formula import Formula
+from eqdisc.parallel import in_advance
 from eqdisc.search.score import Candidate
 from eqdisc.search.search import Search
 from eqdisc.train.refit import climb, refit
@@ -38,7 +41,10 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
         (thresholds.MIDDLE, thresholds.FIRM, thresholds.FIRM / 10) if hidden else (thresholds.LOOSE, thresholds.MIDDLE)
     )
     starts = islice(task.starts(guess), max(12, int(1e5 / len(mesh) / task.signature.dim)))
-    for attempt, (field, typical) in enumerate(starts):
+
+    def fitted(numbered: tuple[int, tuple[Field, Array]]) -> tuple[list[Candidate], list[Candidate]]:
+        """What one start gives, with slack and over whole runs."""
+        attempt, (field, typical) = numbered
         problem, x = task.problem(task.guess(guess), mesh, typical, slacks[attempt % len(slacks)])
         if attempt % 4 < 2 and isinstance(field, SymbolicField) and field.differs_by_run:
             # All runs together settle what one run alone may not.
@@ -49,13 +55,16 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
         fit = _first_fit(task, problem, field, x, hidden)
         if library and fit and not hidden:
             fit = _along_the_guess(problem, fit.field, x, halfway)
-        if not fit:
-            continue
-        found.append(Candidate(fit, library, (), guess))
-        if not library and fit.field.prior() is None:
-            found[-1] = refit(task, found[-1], replace(fit.problem, slack=slacks[1]), steps=8)
-            whole += _over_whole_runs(task, found[-1]) if hidden and not fit.problem.is_random else []
-            if _is_settled(whole or found):
+        if not fit or library or fit.field.prior():
+            return [Candidate(fit, library, (), guess)] if fit else [], []
+        first = refit(task, Candidate(fit, None, (), guess), replace(fit.problem, slack=slacks[1]), steps=8)
+        return [first], _over_whole_runs(task, first) if hidden and not fit.problem.is_random else []
+
+    threads = isinstance(task.model, Formula) and halfway.size >= BUSY
+    with closing(in_advance(fitted, enumerate(starts), threads=threads)) as attempts:
+        for loose, firm in attempts:
+            found, whole = found + loose, whole + firm
+            if loose and not (library or loose[0].fit.field.prior()) and _is_settled(whole or found):
                 break
     if not library:
         return ranked(whole or found, 6)

@@ -6,6 +6,7 @@ import numpy as np
 
 from eqdisc import thresholds
 from eqdisc.estimate.fit import DivergedError
+from eqdisc.estimate.gauss_newton import least_squares
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.expressions.program import Program
 from eqdisc.expressions.tree import variables
@@ -15,7 +16,7 @@ from eqdisc.models.sindy import Sindy
 from eqdisc.search.score import Candidate
 from eqdisc.search.stepwise import shortlists, spare_weights
 from eqdisc.train import continuation
-from eqdisc.train.misspecified import with_redundancy
+from eqdisc.train.misspecified import redundancy_of
 from eqdisc.train.refit import refit, with_fitted_noise
 from eqdisc.train.state import Stage, State
 from eqdisc.train.task import Task
@@ -77,12 +78,13 @@ def start(task: Task, state: State) -> State:
 
 def prune(task: Task, state: State) -> State:
     best = state.best
-    best = refit(task, best, replace(with_fitted_noise(task, best.fit), slack=thresholds.FIRM), steps=3, tolerance=3)
-    field, spare = best.field, spare_weights(with_redundancy(task, best.fit), state.memo["costs"])
-    parts = [part for j, part in enumerate(field.parts) if j not in spare]
-    fewer = SymbolicField(field.signature, parts, [], np.delete(field.parameters, spare))
-    return State((Candidate(minimise(best.fit.problem, fewer, best.fit.x, steps=4) or best.fit),))
+    best = refit(task, best, replace(with_fitted_noise(task, best.fit), slack=thresholds.FIRM), steps=2)
+    field, problem = best.field, with_fitted_noise(task, best.fit)
+    weights = field.parameters + least_squares(best.fit.gram)
+    spare, weights = spare_weights(best.fit.counting(redundancy_of(best.fit)), weights, state.memo["costs"])
+    fewer = SymbolicField(field.signature, [part for j, part in enumerate(field.parts) if j not in spare], [], weights)
+    return State((Candidate(minimise(problem, fewer, best.fit.x, steps=6, tolerance=1) or best.fit),))
 
 
 def finish(task: Task, state: State) -> State:
-    return State((Candidate(with_redundancy(task, state.best.fit)),))
+    return State((state.best.counting(redundancy_of(state.best.fit)),))

@@ -52,8 +52,8 @@ def main():
     chosen = parser.parse_args()
     t, x, truth = globals()[chosen.system](chosen.size, np.random.default_rng(1))
     eqdisc.fit(eqdisc.Trajectories(np.arange(30), np.exp(-np.arange(30) / 9)))  # loads the compiled code
-    began, result = time.process_time(), eqdisc.fit(eqdisc.Trajectories(t, x))
-    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    began, result = time.perf_counter(), eqdisc.fit(eqdisc.Trajectories(t, x))
+    seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     found = {(k, str(term)) for k, side in enumerate(result.equations.values()) for term in side.as_coefficients_dict()}
     print(f"{len(truth - found)} missing and {len(found - truth)} extra, of {len(truth)} terms: {result.verdict}")
     print(f"{seconds:.0f} s, {peak:.1f} GB")

@@ -96,5 +96,5 @@ def test_a_fit_that_runs_out_of_time_returns_its_best_equations_and_says_so():
 def test_more_samples_than_fit_in_memory_are_refused_before_training():
     x = np.random.default_rng(0).normal(size=(16_000, 30))
 
-    with pytest.raises(eqdisc.InputError, match=r"with 30 state\(s\) the limit is 14,"):
+    with pytest.raises(eqdisc.InputError, match="at 16,000 times, and for this model the limit is 8,"):
         eqdisc.fit(eqdisc.Trajectories(np.arange(len(x)), x), eqdisc.Linear())

@@ -5,6 +5,7 @@ difference, so it fades as the fit improves.
 """
 
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.expressions.program import Program
 from eqdisc.expressions.tree import Expr
 from eqdisc.search.compose.law import Law
+from eqdisc.search.elimination import drops
 
 _POINTS, _ROWS = 300, 110
 _DAMPING = Damping(least=1e-9, most=10, rise=30, fall=10)
@@ -165,16 +167,13 @@ class Solution:
         inverse = np.linalg.inv(
             (a / norms).T @ (a / norms) + np.diag(np.r_[np.full(count, 1e-12), 1 / norms[count:] ** 2 + 1e-12])
         )
-        weights, rss, spare = self.weights * norms[:count], self.rss, list[int]()
-        inverse = inverse[:count, :count]
-        while len(spare) < count - 1:
-            losses = weights**2 / np.maximum(inverse.diagonal(), 1e-300)
-            losses[spare] = np.inf
-            if not losses[j := int(losses.argmin())] < (factor - 1) * rss:
+        rss, spare = self.rss, list[int]()
+        for drop in islice(
+            drops(self.weights * norms[:count], inverse[:count, :count], np.zeros(count)), max(count - 1, 0)
+        ):
+            if not drop.loss < (factor - 1) * rss:
                 break
-            rss, weights = rss + losses[j], weights - inverse[j] * weights[j] / inverse[j, j]
-            inverse = inverse - np.outer(inverse[j], inverse[j]) / inverse[j, j]
-            spare.append(j)
+            rss, spare = rss + drop.loss, [*spare, drop.place]
         return spare
 
     def refined(self, steps: int) -> Solution:

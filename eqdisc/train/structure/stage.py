@@ -1,6 +1,6 @@
 """The default takes its own advice: where the first fit leaves structure, other structures challenge it in turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from eqdisc import thresholds
 from eqdisc.errors import FitError, InputError
 from eqdisc.estimate import residuals
 from eqdisc.fields.library import with_plain_names
+from eqdisc.parallel import cores, in_advance
 from eqdisc.search.score import Candidate
 from eqdisc.train.checkpoint import packed_field
 from eqdisc.train.state import Stage, State, advanced
@@ -28,27 +29,40 @@ def challenge(task: Task, state: State, *, stages: Sequence[Stage]) -> State:
             return state
         queue = list(challengers(root.under(state.best.fit.problem.rules), state.best))
         return replace(state, again=True).noting(queue=queue, standing=list(Standing.of(task, state.best)))
-    if not state.memo["queue"]:
+    if not (queue := state.memo["queue"]):
         return state
-    (structure, *queue), old = state.memo["queue"], Standing(*state.memo["standing"])
-    state = replace(state, again=True).noting(queue=queue)
-    if not _is_worth_trying(structure, state, old):
-        return state
-    linear = "equations" in structure and not structure.get("process_noise")
-    with suppress(FitError, InputError, np.linalg.LinAlgError):
-        for rival in written.fitted(root, structure) if linear else [_searched(root, structure, stages)]:
-            state, new = _better(root, state, rival)
-            if new.share > thresholds.USELESS and not len(task.signature.inputs):
-                break
+
+    def wanted(structure: dict[str, Any]) -> bool:
+        return _is_worth_trying(structure, state, Standing(*state.memo["standing"]))
+
+    def rivals(structure: dict[str, Any]) -> list[tuple[State, Standing]] | None:
+        return list(_rivals(root, structure, stages)) if wanted(structure) else None
+
+    # With more cores, a step takes more challengers. Whether one counts is still decided in its turn.
+    threads = cores() > 1 and state.best.fit.suits_threads
+    taken, state = queue[: 2 * cores() if threads else 1], replace(state, again=True)
+    for structure, found in zip(taken, in_advance(rivals, taken, threads=threads), strict=True):
+        state = state.noting(queue=state.memo["queue"][1:])
+        for rival, standing in (rivals(structure) if found is None else found) or () if wanted(structure) else ():
+            state = _better(state, rival, standing)
     return state
 
 
-def _better(root: Task, state: State, rival: State) -> tuple[State, Standing]:
-    """The state of the one that wins, and the rival's standing."""
+def _rivals(root: Task, structure: dict[str, Any], stages: Sequence[Stage]) -> Iterator[tuple[State, Standing]]:
+    """The fits that a structure leads to, for as long as they are of use."""
+    linear = "equations" in structure and not structure.get("process_noise")
+    with suppress(FitError, InputError, np.linalg.LinAlgError):
+        for rival in written.fitted(root, structure) if linear else [_searched(root, structure, stages)]:
+            own = rival.structure or {}
+            price = own.get("price", 0) + thresholds.SWITCH_COST * ("cuts" in own)
+            yield rival, (standing := Standing.of(root.of(rival), rival.best, price))
+            if standing.share > thresholds.USELESS and not len(root.signature.inputs):
+                return
+
+
+def _better(state: State, rival: State, new: Standing) -> State:
+    """The state of the one that wins."""
     structure, old = rival.structure or {}, Standing(*state.memo["standing"])
-    new = Standing.of(
-        root.of(rival), rival.best, structure.get("price", 0) + thresholds.SWITCH_COST * ("cuts" in structure)
-    )
     if structure.get("process_noise"):
         lead = _lead_of_noise(rival, new, state, old)
     else:
@@ -62,7 +76,7 @@ def _better(root: Task, state: State, rival: State) -> tuple[State, Standing]:
         memo["rival"] = [packed_field(with_plain_names(loser.best.field)), abs(lead)]
     elif "rival" in state.memo and lead < thresholds.CLOSE_RIVAL:
         memo["rival"] = state.memo["rival"]
-    return replace(winner, again=True, stage=state.stage, repeats=state.repeats).noting(**memo), new
+    return replace(winner, again=True, stage=state.stage, repeats=state.repeats).noting(**memo)
 
 
 def _differ(one: State, other: State) -> bool:

@@ -107,7 +107,8 @@ def _spare_constants(fit: Fit) -> list[str]:
     field: Any = fit.field
     size = independent_residuals(fit)
     open_ = [bool(re.fullmatch(r"(b|c|d|lag)\d+", c.name)) for c in field.slots]
-    spare = spare_weights(fit.counting(1.0), np.where(open_, np.log(size) * fit.problem.rows / size, -np.inf))
+    costs = np.where(open_, np.log(size) * fit.problem.rows / size, -np.inf)
+    spare = spare_weights(fit.counting(1.0), field.parameters, costs)[0]
     return [field.slots[j].name for j in spare]
 
 
