@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 from eqdisc.data.tables import names, sideways
 from eqdisc.data.tables.clock import is_moment
@@ -17,14 +17,31 @@ _WORD = re.compile(r"[^\W\d_eE]")
 
 
 def find_table(
-    source: str, rows: Iterable[Row], options: Options, *, row_word: str = "line", separator: str | None = None
+    source: str,
+    rows: Iterable[Row],
+    options: Options,
+    *,
+    row_word: str = "line",
+    separator: str | None = None,
+    opening: int | None = None,
 ) -> Table:
-    """The first block of samples among the `rows`, with any others in its `blocks`."""
+    """The first block of samples among the `rows`, with any others in its `blocks`.
+
+    `opening` is a number of rows after which all are known to be samples. Those are not searched.
+    """
     rest = iter(rows)
-    head = list(_first_cells(rest))
-    if (more := next(rest, None)) is not None:
-        return table_from_rows(source, chain(head, [more], rest), options, row_word=row_word, separator=separator)
-    headers = _headers(head)
+    head = [] if opening is None else list(islice(rest, opening + _SETTINGS))
+
+    def between(start: int, end: int) -> Table:
+        own = chain(head[start:end], rest if end == len(head) else ())
+        return table_from_rows(source, own, options, row_word=row_word, separator=separator)
+
+    if not (headers := _headers(head)):
+        head += _first_cells(rest)
+        if (more := next(rest, None)) is not None:
+            head.append(more)
+            return between(0, len(head))
+        headers = _headers(head)
     tables = [] if options.stepped else sideways.tables(source, head, headers, row_word, separator)
     if not tables:
         for k, (first, last) in enumerate(pairwise([*headers, len(head)]) if headers else ()):
@@ -33,15 +50,15 @@ def find_table(
             after = _samples(head[end:]) if len(headers) == 1 else 0
             if after > 2 and after > (within := end - first - 1):
                 start = end if after > _DWARFED * within else 0
-                return table_from_rows(source, head[start:], options, row_word=row_word, separator=separator)
+                return between(start, len(head))
             start = first if k else max(first - _SETTINGS, 0)
-            table = table_from_rows(source, head[start:end], options, row_word=row_word, separator=separator)
+            table = between(start, end)
             table.title = sideways.title_above(head, first)
             if last == len(head) and (below := [line for line, cells in head[end:] if "".join(cells).strip()]):
                 table.notes.append(f"Skipped {row_word} {below[0]} and below, which are not part of the table.")
             tables.append(table)
     if not tables:
-        return table_from_rows(source, head, options, row_word=row_word, separator=separator)
+        return between(0, len(head))
     longest = max(tables, key=lambda table: len(table.lines) * _measured(table))
     kept = [
         table
@@ -87,9 +104,9 @@ def _headers(rows: list[Row]) -> list[int]:
     """The rows that name a time above values, but for a header that is only repeated within one table."""
     found: list[int] = []
     for r, (_, cells) in enumerate(rows):
-        if not _WORD.search("".join(cells)) or sum(bool(cell.strip()) for cell in cells) < 2:
+        if len(cells) < 2 or not _WORD.search("".join(cells)) or (k := _time_place(cells)) is None:
             continue
-        if (k := _time_place(cells)) is None or is_number(cells[0]) or is_comment(cells[0]):
+        if sum(bool(cell.strip()) for cell in cells) < 2 or is_number(cells[0]) or is_comment(cells[0]):
             continue
         if any(map(is_moment, cells)):
             continue

@@ -260,6 +260,9 @@ def _without_remarks(table: Table, rows: Iterable[Row]) -> Iterator[Row]:
     """The rows of a table that has values in its first column, without the closing ones that start with a word."""
     held: list[Row] = []
     for k, row in enumerate(rows):
+        if not held and row[1][0][:1].isdecimal():
+            yield row
+            continue
         if k and (_is_word(row[1][0]) or (held and not is_value(row[1][0]))) and len(held) < _HEAD_ROWS:
             held.append(row)
             continue

@@ -1,9 +1,8 @@
 """Cells to numbers: decimal marks, digit grouping, minus signs and missing values."""
 
-import math
 import re
 import unicodedata
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,10 +36,11 @@ MISSING = frozenset(
     | {"overflow", "ovrflw", "over"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
-_USUAL_MISSING = ("", "NA")
+_CHUNK = 20_000  # cells
 _SIDES = {"<": -1, "≤": -1, ">": 1, "≥": 1}
 _PLUS_MINUS = re.compile(r"±|\+/-|\+-")
 _MARK = re.compile(r"^\s*[<>≤≥](?!na>)|±|\+/?-", re.IGNORECASE | re.MULTILINE)
+_MARK_SIGNS = (*_SIDES, "±", "+-", "+/-")
 _NO_LIMIT = re.compile(r"[<>] ?[^\W\d]+|b(?:l?lo?[qd]|dl|ql)|n\.?d\.?|l?lo[qd]|uloq", re.IGNORECASE)
 
 
@@ -96,6 +96,29 @@ def _marks(cell: str) -> tuple[int, str, str]:
     return side, value[1:].removeprefix("=") if side else value, "".join(error)
 
 
+def _has_marks(column: np.ndarray) -> bool:
+    return any(any(sign in text for sign in _MARK_SIGNS) and _MARK.search(text) for text in _texts(column))
+
+
+def _texts(column: np.ndarray) -> Iterator[str]:
+    """The cells as lines of text, some at a time: as a list, a whole column takes four times the memory."""
+    return ("\n".join(column[k : k + _CHUNK].tolist()) for k in range(0, len(column), _CHUNK))
+
+
+def _plain_numbers(column: np.ndarray, mark: str) -> Array | None:
+    """The numbers, if Python reads them all. That is many times faster than the full rules, but it also takes 1_0."""
+    other = "," if mark == "." else "."
+    if any(other in text or "_" in text for text in _texts(column)):
+        return None
+    column = np.strings.replace(column, ",", ".") if mark == "," else column
+    if (gaps := (column == "") | (column == "NA")).any():
+        column = np.where(gaps, "nan", column)
+    try:
+        return column.astype(np.float64)
+    except ValueError:
+        return None
+
+
 class Numerals:
     """Reads the columns of one table as numbers, under the decimal mark that its own cells prove."""
 
@@ -137,7 +160,7 @@ class Numerals:
     def readings(self, name: str) -> tuple[Array, Array | None, Array | None]:
         """The column's numbers, the side of each that is a limit such as <1.5, and the error bars after any ±."""
         column = self.table.columns[name]
-        if column.dtype.kind != "T" or not _MARK.search("\n".join(column.tolist())):
+        if column.dtype.kind != "T" or name in self._values or not _has_marks(column):
             return self.values(name), None, None
         sides, *parts = zip(*map(_marks, column.tolist()), strict=True)
         for row, cell in enumerate(column.tolist()):
@@ -158,18 +181,13 @@ class Numerals:
         return [cell if cell.isdecimal() else numeral(cell, mark) or "nan" for cell in column.tolist()]
 
     def _parsed(self, name: str) -> Array:
-        cells, mark = self.table.columns[name].tolist(), self._mark(name)
+        column, mark = self.table.columns[name], self._mark(name)
         if mark == "," and (note := "Read ',' as the decimal mark.") not in self.table.notes:
             self.table.notes.append(note)
-        other, grouped = "," if mark == "." else ".", False
-        # float() settles nearly every column many times faster than the full rules, but it also takes 1_0.
-        joined = "".join(cells)
-        if other not in joined and "_" not in joined:
-            plain = (cell.replace(",", ".") for cell in cells) if mark == "," else cells
-            with suppress(ValueError):
-                return np.array([math.nan if cell in _USUAL_MISSING else float(cell) for cell in plain])
-        values = np.empty(len(cells))
-        for row, cell in enumerate(cells):
+        if (values := _plain_numbers(column, mark)) is not None:
+            return values
+        other, grouped, values = "," if mark == "." else ".", False, np.empty(len(column))
+        for row, cell in enumerate(column.tolist()):
             text = numeral(cell, mark)
             if text is None:
                 raise self._not_a_number(row, name, mark)

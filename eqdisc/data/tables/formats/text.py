@@ -1,11 +1,12 @@
 """Delimited text: CSV, TSV and columns aligned with spaces."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
@@ -21,7 +22,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _NUMBERS = re.compile(r"\s*[-+.]*\d[-+.,:\deE\s]*")
 _GAPS = (re.compile(r"\s{2,}|\t"), re.compile(r"\s+(?![\s(\[])"))
-_LINE = re.compile(r"[^\r\n]+\r?\n?|\r\n?|\n")
+_PIECE = re.compile(r".{1,100000}[^\r\n]*\r?\n?", re.DOTALL)  # whole lines
+_OPENING = 50_000  # characters
 
 
 def load(path: Path, options: Options) -> Table:
@@ -39,15 +41,24 @@ def text_of(path: Path, content: bytes) -> str:
 
 
 def table_from_text(source: str, text: str, options: Options) -> Table:
-    separator = options.separator or max(_SEPARATORS, key=lambda mark: _merit(text[:50_000], mark))
-    table = find_table(source, _rows(source, text, separator), options, separator=separator)
+    separator = options.separator or max(_SEPARATORS, key=lambda mark: _merit(text[:_OPENING], mark))
+    rows, opening = _rows(source, text, separator), _opening(text, separator)
+    table = find_table(source, rows, options, separator=separator, opening=opening)
     if not options.separator and separator != ",":
         table.notes.insert(0, f"Cells are divided by {_SEPARATORS[separator]}.")
     return table
 
 
+def _opening(text: str, separator: str) -> int | None:
+    """A number of lines after which every line starts with a number or a date, so that no block starts or ends."""
+    other = re.compile(rf"\n(?! *[-+]?\d[-+.,:/\dTeE ]*?{re.escape(separator)}|\s*\Z)")
+    lines = text.count("\n", 0, _OPENING)
+    return lines if lines and not other.search(text, _OPENING) else None
+
+
 def _rows(source: str, text: str, separator: str) -> Iterator[Row]:
-    lines: Iterator[str] = (match[0] for match in _LINE.finditer(text))
+    # A StringIO takes four bytes for each character, so it gets a piece at a time.
+    lines: Iterator[str] = chain.from_iterable(io.StringIO(piece[0], newline="") for piece in _PIECE.finditer(text))
     if separator == " ":
         lines = _aligned(text, lines)
     # Without `strict`, a quote that is never closed would swallow the rest of the file unnoticed.
@@ -66,7 +77,7 @@ def _rows(source: str, text: str, separator: str) -> Iterator[Row]:
 
 def _aligned(text: str, lines: Iterator[str]) -> Iterator[str]:
     """Lines that single spaces divide. A header's names may hold spaces too, if that makes it as wide as the data."""
-    widths = Counter(len(line.split()) for line in text[:50_000].splitlines() if _NUMBERS.fullmatch(line))
+    widths = Counter(len(line.split()) for line in text[:_OPENING].splitlines() if _NUMBERS.fullmatch(line))
     width = widths.most_common(1)[0][0] if widths else 0
     for line in map(str.strip, lines):
         if width > 1 and (line[:1].isalpha() or line[:1] in "#%") and '"' not in line:
