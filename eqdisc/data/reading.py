@@ -57,7 +57,8 @@ def read(
         states: Columns to model, or {new name: column}; by default every other column of numbers.
         time: The column of times: numbers, dates or clock times.
         step: The time between rows, for a table that has no column of times.
-        run: The column, or columns, that label the runs; [] if there is none.
+        run: The column, or columns, that label the runs; [] if there is none. Where runs stand side by side, "well" if
+            each well has a column, and "group" if each group of columns is one.
         ignore: Columns to leave out.
         separator: The character between cells; " " is any stretch of spaces and tabs.
         decimal: The decimal mark, "." or ",".
@@ -83,7 +84,7 @@ def read(
         counts=list(_by_name("counts", counts)),
         ignore=list(_by_name("ignore", ignore)),
     )
-    options = replace(options, stepped=step is not None)
+    options = replace(options, stepped=step is not None, time=time)
     with np.errstate(all="ignore"):  # numbers that overflow are refused below
         records = [
             assign(*reshaped(_table(one, k, len(sources), options), roles, options), options)

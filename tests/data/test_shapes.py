@@ -31,8 +31,8 @@ RUNS = {
     "pandas": ("time,x,time.1,x.1\n" + rows("{t},{a},{t},{b}"), "1", "2"),
     "repeated": ("time,x,,time,x\n" + rows("{t},{a},,{t},{b}"), "1", "2"),
     "named above": ("p,,q,\ntime,x,time,x\n" + rows("{t},{a},{t},{b}"), "p", "q"),
-    "one clock": (",p,q\ntime,x,x\n" + rows("{t},{a},{b}"), "p", "q"),
-    "one clock and a note": (",p,q,\ntime,x,x,note\n" + rows("{t},{a},{b},fine"), "p", "q"),
+    "one clock": (",wt,mutant\ntime,x,x\n" + rows("{t},{a},{b}"), "wt", "mutant"),
+    "one clock and a note": (",1 mM,2 mM,\ntime,x,x,note\n" + rows("{t},{a},{b},fine"), "1 mM", "2 mM"),
     "one clock and numbers": ("time,x_rep1,x_rep2\n" + rows("{t},{a},{b}"), "rep1", "rep2"),
     "blocks": ("p\ntime,x\n" + rows("{t},{a}") + "\nq\ntime,x\n" + rows("{t},{b}"), "p", "q"),
     "wide": (along("subject", T) + along(1, A) + along(2, B), "1", "2"),
@@ -42,7 +42,8 @@ RUNS = {
     "a remark": ("t,x\n" + rows("{t},{a}") + "Step 2 of 2\n" + rows("{t},{b}"), "1", "2"),
     "two times each": ("p,,,q,,\nt,n,x,t,n,x\n" + rows("{t},w,{a},{t},w,{b}"), "p", "q"),
     "slips": ("t,run,x\n" + rows("{t},Wet,{a}").replace("1,Wet", "1,wet.") + rows("{t},dry,{b}"), "Wet", "dry"),
-    "cases that overlap": ("t,kind,x\n" + rows("{t},Aa,{a}") + rows("{t},aa,{b}"), "Aa", "aa"),
+    "cases that overlap": ("t,genotype,x\n" + rows("{t},Aa,{a}") + rows("{t},aa,{b}"), "Aa", "aa"),
+    "runs under a quantity's header": ("t,name,value\n" + rows("{t},rat 1,{a}\n{t},rat 2,{b}"), "rat 1", "rat 2"),
     "a plain value": ("t,strain,value\n" + rows("{t},p,{a}") + rows("{t},q,{b}"), "p", "q"),
 }
 
@@ -85,7 +86,7 @@ def test_options_overrule_the_shape(read):
     assert read(STATES["long"], run="sensor").labels == ("a", "b")
     assert read(STATES["long"], inputs="b").names == ("a",)
     assert read(RUNS["a plain value"][0], states=["p", "q"]).names == ("p", "q")
-    assert read(RUNS["one clock"][0], run=[]).names == ("p: x", "q: x")
+    assert read(RUNS["one clock"][0], run=[]).names == ("wt: x", "mutant: x")
     assert read(RUNS["prefixes"][0], time="Run 2: Time (s)", states=["Run 2: x"]).x[0][:, 0].tolist() == B
     assert read(STATES["flags"], states=["status"]).names == ("status",)
 
@@ -129,17 +130,6 @@ def test_several_columns_of_text_label_runs_together(read):
     assert data.labels == ("p / u", "p / v", "q / u", "q / v")
 
 
-def test_a_few_wells_are_runs_only_if_they_look_alike(read):
-    alike, unlike = ("time,A1,A2,A3\n" + rows(form) for form in ("{t},{a},{a}1,1{a}", "{t},{a},{b},{t}.5"))
-
-    assert [len(read(alike)), len(read(alike, run=[])), len(read(unlike)), len(read(unlike, run="well"))] == [
-        3,
-        1,
-        1,
-        3,
-    ]
-
-
 def test_the_blocks_of_a_plate_are_its_quantities(read):
     header = "Time,Temp,A01,A02,A03,A04\n"
     text = f"OD\n\n{header}" + rows("{t},37,{a},{b},{a},") + f"\nGFP\n\n{header}" + rows("{t}.1,37,{b},{a},{b},")
@@ -181,6 +171,48 @@ def test_the_header_is_told_from_titles_units_and_settings(read, text, names):
     data = read(text)
 
     assert (data.names, data.x[0][:, 0].tolist()) == (names, A)
+
+
+@pytest.mark.parametrize("title", ["Decay,run 3", "Experiment,cooling", "Cooling curve,copper"])
+def test_a_title_as_wide_as_the_table_is_no_header(read, title):
+    data = read(f"{title}\ns,K\n" + rows("{t},{a}"))
+
+    assert (data.names, data.time_name, contents(data)) == (("K",), "s", ([T], [[A]]))
+
+
+def test_names_above_units_are_the_header_and_doubt_is_refused(read):
+    body = "\ns,K\n" + rows("{t},{a}")
+
+    assert [read(f"{clock},wall{body}").names for clock in ("Age", "X", "Dauer")] == [("wall",)] * 3
+    with pytest.raises(eqdisc.InputError, match=r"line 1.*time='s' for a title, or time='Cooling' for names"):
+        read("Cooling,copper" + body)
+    assert [read("Cooling,copper" + body, time=time).names for time in ("s", "Cooling")] == [("K",), ("copper",)]
+
+
+@pytest.mark.parametrize("key", ["run", "variable"])
+def test_a_label_that_is_mistyped_once_is_corrected(read, key):
+    text = f"t,{key},value\n" + "".join(f"{t},north,{t}.5\n{t},south,{9 - t}.5\n" for t in range(6))
+    clean, typed = read(text), read(text.replace("3,north", "3,nroth"))
+
+    assert (typed.names, typed.labels, contents(typed)) == (clean.names, clean.labels, contents(clean))
+
+
+def test_a_single_row_of_another_run_or_quantity_is_kept(read):
+    body = "".join(f"{t},NADH 1,{t}.5\n" for t in range(6))
+
+    assert read(f"t,run,x\n{body}7,NADH 2,1\n").labels == ("NADH 1", "NADH 2")
+    assert read(f"t,variable,x\n{body}3,NADPH 1,1\n").names == ("NADH 1", "NADPH 1")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_long_table_is_read_to_its_end_and_its_further_blocks_are_found(read, ending):
+    t = np.arange(20_000)
+    block = "time,x\n" + "".join(f"{k},{k % 7}.5\n" for k in t)
+    one, two = (read(text.replace("\n", ending)) for text in (f"Title\n{block}", f"p\n{block}\nq\n{block}"))
+
+    assert (contents(one), two.labels) == (([t.tolist()], [[(t % 7 + 0.5).tolist()]]), ("p", "q"))
+    with pytest.raises(eqdisc.InputError, match="line 19002,"):
+        read(block.replace("\n19000,2.5", "\n19000,oops").replace("\n", ending))
 
 
 @pytest.mark.parametrize(

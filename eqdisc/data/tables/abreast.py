@@ -1,24 +1,34 @@
 """Runs, or channels with their own clocks, that stand side by side."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise, takewhile
 
 import numpy as np
 
-from eqdisc.data.tables import names
-from eqdisc.data.tables.clock import is_moment
+from eqdisc.data.tables import likeness, names
+from eqdisc.data.tables.clock import is_moment, rough_times
 from eqdisc.data.tables.numerals import Numerals, is_number
 from eqdisc.data.tables.stacking import filled, joined, part, stacked
-from eqdisc.data.tables.table import Table, folded, listed
+from eqdisc.data.tables.table import Options, Roles, Table, folded, listed
+from eqdisc.errors import InputError
 
+GROUP = "group"
+_Groups = dict[str, dict[str, str]]  # {run: {quantity: column}}
+_Curves = Callable[[_Groups], list[likeness.Curve]]
 _TOKEN = re.compile(r"[^\W\d_]+|\d+|.")
 _EDGES = " _.:,-#|/"
 
 
-def side_by_side(table: Table, numerals: Numerals) -> Table:
+def side_by_side(table: Table, roles: Roles, numerals: Numerals, options: Options) -> Table:
     """The table with one column of times, and its runs one under another."""
-    return _with_own_clocks(table, numerals) or _with_one_clock(table, numerals) or table
+    if roles.names_any(name for name, (_, title) in table.headings.items() if name != title):
+        return table
+    label = GROUP if roles.asks_for(GROUP, table) else "run"
+    curves = partial(_curves, table, roles, numerals, options)
+    whole = _with_own_clocks(table, label, numerals, curves) or _with_one_clock(table, label, roles, numerals, curves)
+    return whole or table
 
 
 def _title(table: Table, name: str) -> str:
@@ -60,7 +70,7 @@ def _bare(title: str, marker: str) -> str:
     return re.sub(r" ?(\(\)|\[\])", "", rest).strip(_EDGES) or title
 
 
-def _with_own_clocks(table: Table, numerals: Numerals) -> Table | None:
+def _with_own_clocks(table: Table, label: str, numerals: Numerals, curves: _Curves) -> Table | None:
     columns = [name for name in table.columns if name not in table.unnamed]
     titles = [_title(table, name) for name in columns]
     starts = [k for k, title in enumerate(titles) if names.mentions_time(title)]
@@ -89,47 +99,94 @@ def _with_own_clocks(table: Table, numerals: Numerals) -> Table | None:
         labels = [str(k + 1) for k in range(len(groups))]
     shared = {name: name for name in columns[: starts[0]]}
     parts: dict[str, Table] = {}
-    for label, group, own in zip(labels, groups, bare, strict=True):
+    for run, group, own in zip(labels, groups, bare, strict=True):
         rows = np.any([filled(table.columns[name]) for name in group], axis=0)
         called = own if alike else [time, *(_title(table, name) for name in group[1:])]
-        parts[label] = part(table, (shared if alike or not parts else {}) | dict(zip(called, group, strict=True)), rows)
+        parts[run] = part(table, (shared if alike or not parts else {}) | dict(zip(called, group, strict=True)), rows)
     if alike:
-        return _as_runs(parts)
+        # Objects that are tracked together may each get a copy of the clock.
+        copied = all(np.array_equal(table.columns[group[0]], table.columns[groups[0][0]]) for group in groups)
+        if copied and label != GROUP and len(bare[0]) > 2 and names.are_quantity_labels(bare[0][1:3]):
+            objects = {
+                run: dict(zip(b[1:], g[1:], strict=True)) for run, b, g in zip(labels, bare, groups, strict=True)
+            }
+            tests = (likeness.are_uncoupled, likeness.are_runs)
+            if not (names.are_run_labels(labels) or any(test(curves(objects)) for test in tests)):
+                raise _in_doubt(table, objects)
+        return _as_runs(parts, label)
     whole = joined(list(parts.values()), [time])
     whole.notes.append(f"Merged {len(parts)} groups of columns that each have their own times.")
     return whole
 
 
-def _with_one_clock(table: Table, numerals: Numerals) -> Table | None:
-    """Columns that are named for their runs, or that stand under their runs' names and repeat for each."""
-    groups: dict[str, dict[str, str]] = {}
+def _with_one_clock(table: Table, label: str, roles: Roles, numerals: Numerals, curves: _Curves) -> Table | None:
+    """Columns that are named for their runs, or that repeat for each run in a header of two rows."""
+    groups: _Groups = {}
     shared, above = {}, ""
     for k, name in enumerate(table.columns):
         heading, title = table.headings.get(name, ("", name))
         above = heading or above
-        label = above or names.run_mark(title)
-        if not label or (
-            name == title and (names.time_rank(title) >= 2 or numerals.is_text(name) or (above and not k))
-        ):
+        mark = above or names.run_mark(title)
+        if not mark or (name == title and (names.time_rank(title) >= 2 or numerals.is_text(name) or (above and not k))):
             shared[title] = name
         else:
-            quantity = title if above else "value" if title == label else _bare(title, label)
-            groups.setdefault(label, {})[quantity] = name
-    if len(groups) < 2 or len({frozenset(map(folded, own)) for own in groups.values()}) > 1:
+            quantity = title if above else "value" if title == mark else _bare(title, mark)
+            groups.setdefault(mark, {})[quantity] = name
+    if len({frozenset(map(folded, own)) for own in groups.values()}) != 1:
         return None
-    if len(shared) + sum(map(len, groups.values())) < len(table.columns):
+    members = [name for own in groups.values() for name in own.values()]
+    if len(shared) + len(members) < len(table.columns) or roles.names_any(members):
         return None
-    rows = {
-        label: np.any([filled(table.columns[name]) for name in own.values()], axis=0) for label, own in groups.items()
-    }
+    if above:
+        groups = _oriented(table, groups, curves, asked=label == GROUP)
+    if len(groups) < 2:
+        return None
+    rows = {run: np.any([filled(table.columns[name]) for name in own.values()], axis=0) for run, own in groups.items()}
     if not all(own.any() for own in rows.values()):
         return None
-    whole = _as_runs({label: part(table, shared | own, rows[label]) for label, own in groups.items()})
+    whole = _as_runs({run: part(table, shared | own, rows[run]) for run, own in groups.items()}, label)
     whole.aside = whole.aside | dict.fromkeys(shared, "belongs to no one run")
     return whole
 
 
-def _as_runs(parts: dict[str, Table]) -> Table:
-    whole = stacked(parts, "run")
-    whole.notes.append(f"Took the columns of {listed(parts)} as runs side by side. Set run=[] if they are states.")
+def _curves(table: Table, roles: Roles, numerals: Numerals, options: Options, groups: _Groups) -> list[likeness.Curve]:
+    t = rough_times(table, roles, options)
+    columns = ([own[key] for key in sorted(own, key=folded)] for own in groups.values())
+    measured = ([name for name in own if not numerals.is_text(name)] for own in columns)
+    tables = [np.column_stack([numerals.readings(name)[0] for name in own]) for own in measured if own]
+    return likeness.moving((t, x) for x in tables if x.shape == tables[0].shape)
+
+
+def _oriented(table: Table, groups: _Groups, curves: _Curves, *, asked: bool) -> _Groups:
+    """The columns of each run. Runs are named in the upper row of the header, unless names or values say otherwise."""
+    mirrored: _Groups = {}
+    spellings: dict[str, str] = {}
+    for upper, own in groups.items():
+        for lower, name in own.items():
+            mirrored.setdefault(spellings.setdefault(folded(lower), lower), {})[upper] = name
+    ways = [way for way in (groups, mirrored) if len(way) > 1]
+    if named := [way for way in ways if names.are_run_labels(way)]:
+        return named[0]
+    ways = [way for way in ways if not names.are_quantity_labels(way)] or ways[: len(groups) > 1 or asked]
+    tests = [likeness.are_runs, likeness.are_uncoupled] if min(len(groups), len(mirrored)) > 1 else [likeness.are_runs]
+    for test in tests:
+        if found := [way for way in ways if test(curves(way))]:
+            return max(found, key=lambda way: likeness.resemblance(curves(way)))
+    if not ways or asked:
+        return ways[0] if ways else groups
+    if len(groups) == 1 and names.is_measure_name(*groups) and not likeness.move_together(curves(mirrored)):
+        return groups  # several states, under the word for what they all measure
+    raise _in_doubt(table, ways[0])
+
+
+def _in_doubt(table: Table, groups: _Groups) -> InputError:
+    return InputError(
+        f"{table.source}: the columns of {listed(groups)} could be separate runs, or parts of one system. "
+        f"Set run={GROUP!r} for runs, or run=[] for one system."
+    )
+
+
+def _as_runs(parts: dict[str, Table], label: str) -> Table:
+    whole = stacked(parts, label)
+    whole.notes.append(f"Took the columns of {listed(parts)} as runs side by side.")
     return whole

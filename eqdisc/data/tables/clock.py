@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -13,7 +13,8 @@ lazy import pandas as pd
 
 from eqdisc.data.tables import daylight, names, numbered
 from eqdisc.data.tables.numerals import Numerals, is_missing
-from eqdisc.data.tables.table import Options, Table, quoted
+from eqdisc.data.tables.stacking import filled
+from eqdisc.data.tables.table import Options, Roles, Table, folded, quoted
 from eqdisc.data.trajectories import Array
 from eqdisc.errors import InputError
 
@@ -99,6 +100,28 @@ def with_partner(table: Table, name: str, free: list[str]) -> list[str]:
     dates = [column for column, cell in first.items() if is_date(cell)]
     clocks = [column for column, cell in first.items() if is_clock(cell)]
     return [dates[0], clocks[0]] if dates and clocks and name in (dates[0], clocks[0]) else [name]
+
+
+def clock_columns(table: Table, roles: Roles) -> list[str]:
+    """The columns that are stated, named or written as times, the likeliest first."""
+    stated = [name for name in table.columns if folded(name) == folded(str(roles.time))]
+    dated = [name for name, column in table.columns.items() if is_moment(str(column[0]))]
+    best = max(table.columns, key=names.time_rank, default="")
+    found = stated or ([best] if names.time_rank(best) >= 2 else [])
+    return list(dict.fromkeys(found + dated)) or [name for name in table.columns if names.hints_at_time(name)][:1]
+
+
+def quiet_times(table: Table, clocks: list[str], options: Options) -> Times:
+    """The times under the first of the `clocks`, read without a note."""
+    quiet = replace(table, notes=[])
+    return read_times(quiet, with_partner(table, clocks[0], clocks), Numerals(quiet, options.decimal), options)
+
+
+def rough_times(table: Table, roles: Roles, options: Options) -> Array:
+    """A time for each row, before the roles are settled: its number, if no column is plainly the time."""
+    rows = np.arange(len(table.lines))
+    clocks = [name for name in clock_columns(table, roles) if filled(table.columns[name]).all()]
+    return quiet_times(table, clocks, options).of(rows) if clocks else rows.astype(float)
 
 
 def read_times(table: Table, columns: Sequence[str], numerals: Numerals, options: Options) -> Times:

@@ -1,11 +1,13 @@
 """Which rows belong to which run."""
 
+import difflib
 import re
+from collections.abc import Mapping
 from itertools import combinations, pairwise, product
 
 import numpy as np
 
-from eqdisc.data.tables import names
+from eqdisc.data.tables import likeness, names
 from eqdisc.data.tables.clock import Times
 from eqdisc.data.tables.numerals import Numerals, is_missing
 from eqdisc.data.tables.table import Table, folded, listed, quoted, tidy
@@ -13,6 +15,8 @@ from eqdisc.errors import InputError
 
 Runs = dict[str, np.ndarray]
 _COMBINED = 6  # columns of text that are tried together as labels
+_USUAL = 4  # rows of a label, beside which a single row of a similar one is a slip
+_SLIPS = 20  # single rows; more are runs of one sample
 
 
 def named_runs(table: Table, free: list[str]) -> list[str]:
@@ -74,6 +78,30 @@ def label_columns(table: Table, free: list[str], run: list[str], times: Times, n
     return []
 
 
+def check_are_runs(table: Table, run: list[str], state: str, times: Times, numerals: Numerals) -> None:
+    """Beside a single column of values, a label under an unfamiliar header may as well name each row's quantity."""
+    for name in run:
+        if name in table.labels or names.is_group_name(name) or not numerals.is_text(name):
+            continue
+        labels = np.array(_labels(table, name))
+        rows = max(labelled(table, [other for other in run if other != name]).values(), key=len)
+        found = list(dict.fromkeys(labels[rows].tolist()))
+        if len(found) < 2 or names.are_run_labels(found):
+            continue
+        values = numerals.readings(state)[0][:, None]
+        own = [rows[labels[rows] == label] for label in found]
+        curves = likeness.moving((times.of(one), values[one]) for one in own)
+        # Quantities are measured together, and a header such as `count` leaves them to be named elsewhere.
+        together = max(times.values[one].min() for one in own) < min(times.values[one].max() for one in own)
+        alike = not names.is_measure_name(state) and (len(curves) < 2 or likeness.move_together(curves))
+        if not together or alike or likeness.are_runs(curves):
+            continue
+        raise InputError(
+            f"{table.source}: {listed(found)} in column {quoted(name)} could be runs or quantities. Set "
+            f"run={run if run[1:] else name!r} for runs, or states=[{listed(found)}] for quantities."
+        )
+
+
 def between_breaks(table: Table, times: Times) -> Runs:
     """A run for each stretch of rows, if time starts again after every empty line or remark and nowhere else."""
     stretches = np.split(np.arange(len(table.lines)), np.flatnonzero(np.diff(table.lines) > 1) + 1)
@@ -110,11 +138,37 @@ def loosely(label: str) -> str:
     return " / ".join(folded(one).rstrip(". ") for one in label.split(" / "))
 
 
+def mistyped(counts: Mapping[str, int]) -> dict[str, str]:
+    """{a label of one row: the only usual label that it is but for a letter or two}. Numbers are never slips."""
+    lone = [label for label, count in counts.items() if count == 1]
+    found = {}
+    for label in lone if len(lone) <= _SLIPS else ():
+        usual = [other for other, count in counts.items() if count >= _USUAL and _is_slip(label, other)]
+        if len(usual) == 1:
+            found[label] = usual[0]
+    return found
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    a, b = (re.findall(r"[^\W\d_]+|\d+", loosely(label)[:100]) for label in (typed, meant))
+    changed = [(one, other) for one, other in zip(a, b, strict=False) if one != other]
+    if len(a) != len(b) or len(changed) != 1:
+        return a == b != []
+    one, other = changed[0]
+    similar = sorted(one) == sorted(other) or difflib.SequenceMatcher(None, one, other).ratio() >= 0.75
+    return similar and other.isalpha() and len(other) > 2
+
+
 def without_slips(table: Table, runs: Runs, times: Times | None) -> Runs:
     """The runs, with those merged whose labels differ by a slip. `Aa` and `aa` stay two if their times overlap."""
     spellings: dict[str, list[str]] = {}
+    meant = {
+        typed: usual
+        for typed, usual in mistyped({label: len(rows) for label, rows in runs.items()}).items()
+        if times is None or first_fall(times, {"": np.sort(np.r_[runs[typed], runs[usual]])}) is None
+    }
     for label in runs:
-        spellings.setdefault(loosely(label), []).append(label)
+        spellings.setdefault(loosely(meant.get(label, label)), []).append(label)
     merged = {}
     for labels in spellings.values():
         usual = max(labels, key=lambda label: len(runs[label]))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eqdisc.data.tables import names
+from eqdisc.data.tables import names, tiers
 from eqdisc.data.tables.clock import is_moment
 from eqdisc.data.tables.numerals import TWO_READINGS, is_missing, is_number
 from eqdisc.data.tables.settings import legend, sampling
@@ -56,7 +56,21 @@ def table_from_rows(
     fitting = [
         r for r in head[:start] if separator != " " or not is_comment(r[1][0]) or len(_titles(r[1], " ")) <= width
     ]
-    header, units = _header(fitting, numeric, separator)
+    # Runs may be numbered in the header's second row, which then has values but no time.
+    if not head[start][1][0].strip() and tiers.two_rows([*fitting, head[start]], width) and head[start + 1 :]:
+        fitting.append(head[start])
+        start += 1
+    if double := tiers.two_rows(fitting, width):
+        header: Row | None = double.rows[-1][0], double.titles
+        units = double.units
+    else:
+        header, units = _header(fitting, numeric, separator)
+        if (
+            header
+            and units is head[start - 1]
+            and _is_title(f"{source}, {row_word}", header, units, separator, options)
+        ):
+            header = units
     if (listing := legend(head[:start], width)) and (not header or header[0] <= listing[0]):
         header, units = listing, None
     table = Table(source, {}, np.empty(0), row_word, separator=separator)
@@ -64,16 +78,16 @@ def table_from_rows(
 
     if header:
         line, titles = header[0], _titles(header[1], separator)
-        skipped = [row for row in head[:start] if row is not header and row is not units]
+        skipped = [row for row in head[:start] if row not in (header, units, *(double.rows if double else ()))]
     else:
         line, titles, skipped = head[start][0], [""] * len(head[start][1]), head[:start]
         table.notes.append("Found no header, so the columns are called 'column 1', 'column 2', ...")
     if skipped:
         table.notes.append(f"Skipped {len(skipped)} {row_word}(s) above the data, from {_shown(skipped[0][1])}.")
     columns = [title or f"column {k + 1}" for k, title in enumerate(titles)]
-    if len(set(columns)) < len(columns):
+    if len(set(columns)) < len(columns) or (double and double.upper):
         above = [cells for number, cells in head[:start] if number < line]
-        table.headings = _headings(columns, above[-1] if above else [])
+        table.headings = tiers.headings(columns, double.upper if double else above[-1] if above else [])
         if len(table.headings) < len(columns):
             check_names(f"{source}, {row_word} {line}", columns)
         columns = list(table.headings)
@@ -99,19 +113,6 @@ def table_from_rows(
         table.units = dict(zip(columns, units[1], strict=False))
         table.notes.append(f"Took {row_word} {units[0]} as units: {listed(units[1])}.")
     return table
-
-
-def _headings(titles: list[str], above: list[str]) -> dict[str, tuple[str, str]]:
-    """A name for each column that sets apart those of one title, with the cell above the title, and the title."""
-    cells = [tidy(cell) for cell in above[: len(titles)]] + [""] * (len(titles) - len(above))
-    if sum(map(bool, cells)) < 2:
-        cells = [""] * len(titles)
-    found, group, counts, seen = {}, "", Counter(titles), Counter[str]()
-    for cell, title in zip(cells, titles, strict=True):
-        group, seen[title] = cell or group, seen[title] + 1
-        name = f"{group}: {title}" if group and f"{group}: {title}" not in found else f"{title} #{seen[title]}"
-        found[name if counts[title] > 1 else title] = cell, title
-    return found
 
 
 def _drop_settings(table: Table) -> None:
@@ -230,21 +231,35 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
     place, titles = above.index(header), list(filter(None, _titles(header[1], separator)))
     if place and len(set(titles)) < len(titles) and all(map(names.is_unit, titles)) and likeness(above[place - 1])[0]:
         return above[place - 1], header  # channels that are named by numbers
-    if (
-        header is not above[-1]
-        and _is_title(titles)
-        and all(map(names.is_unit, above[-1][1]))
-        and likeness(above[-1])[0]
-    ):
-        return above[-1], above[-1]
     below = above[above.index(header) + 1 :]
     return header, next((row for row in below if not is_comment(row[1][0]) and any(map(names.is_unit, row[1]))), None)
 
 
-def _is_title(cells: list[str]) -> bool:
-    """Whether the cells say which run this is, as `Decay, run 3` does, and nothing of time."""
-    timed = any(names.time_rank(cell) or names.hints_at_time(cell) for cell in cells)
-    return not timed and sum(bool(cell) and names.run_mark(cell) == cell for cell in cells) == 1
+def _is_title(place: str, header: Row, units: Row, separator: str | None, options: Options) -> bool:
+    """Whether a row above one of unit symbols, such as `s,m`, is a title, so that the symbols name the columns."""
+    titles, symbols = _titles(header[1], separator), [tidy(cell) for cell in units[1]]
+    if len(titles) > len(symbols) or len(set(symbols)) < len(symbols) or not all(symbols):
+        return False
+    if not all(map(names.is_unit, symbols)) or any(names.time_rank(title) >= 2 for title in titles):
+        return False
+    if options.time is not None and (options.time in titles) != (options.time in symbols):
+        return options.time in symbols
+    clock = next((k for k, symbol in enumerate(symbols[: len(titles)]) if names.is_time_unit(symbol)), None)
+    if clock is not None and names.may_name_time(titles[clock]):
+        return False
+    if sum(bool(cell) and names.run_mark(cell) == cell for cell in titles) == 1:
+        return True
+    if clock is None or not titles[clock] or options.stepped:
+        return False
+    numbered = any(re.search(r"(?:^| )\d+(?: |$)", title) or is_moment(title) for title in titles)
+    if numbered or names.is_setting_name(titles[0]) or len(titles[clock].split()) > 1 or not all(titles):
+        return True
+    if symbols[clock][0] in "([":
+        return False
+    raise InputError(
+        f"{place} {header[0]}: {listed(titles)} could be a title, or the names of columns in {listed(symbols)}. "
+        f"Set time={symbols[clock]!r} for a title, or time={titles[clock]!r} for names."
+    )
 
 
 def _leads_with_time(rows: list[Row]) -> bool:

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from eqdisc.data.tables import names
-from eqdisc.data.tables.clock import is_moment, read_times, with_partner
-from eqdisc.data.tables.labels import can_label, labelled, loosely, named_runs
+from eqdisc.data.tables.clock import clock_columns, quiet_times
+from eqdisc.data.tables.labels import can_label, labelled, loosely, mistyped, named_runs
 from eqdisc.data.tables.numerals import Numerals, is_missing
 from eqdisc.data.tables.stacking import filled, joined, part, taken
 from eqdisc.data.tables.table import TEXT, Options, Roles, Table, folded, listed, quoted, tidy
@@ -20,14 +19,14 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options
     """The table with a column for each quantity."""
     named = {folded(name) for name in roles.named}
     run = [name for name in table.columns if folded(name) in map(folded, roles.run or ())]
+    wanted = named - set(map(folded, table.columns))
     if roles.run is None:
-        run = named_runs(table, list(table.columns))
-    clocks = _clocks(table, roles)
+        run = [name for name in named_runs(table, list(table.columns)) if not _holds(table, name, wanted)]
+    clocks = clock_columns(table, roles)
     free = [name for name in table.columns if name not in (*run, *clocks)]
     values = [name for name in free if names.is_value_name(name) and not numerals.is_text(name)]
     values = [name for name in values if filled(table.columns[name]).any()]
     plain = len(values) == 1
-    wanted = named - set(map(folded, table.columns))
     keys = [name for name in free if folded(name) not in named and name not in values]
     keys = [name for name in keys if _is_key(table, name, wanted, numerals, plain=plain)]
     if not keys or not (clocks or roles.step):
@@ -38,7 +37,7 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options
         values = [name for name in values if not names.is_error_name(name) and name not in table.unnamed]
     if len(values) != 1:
         return table
-    quantities = _respelled(table, key)
+    quantities = _retyped(table, _respelled(table, key), [*clocks, *run])
     if len(set(quantities)) < 2 and not wanted:
         return table
     # A column that says what the system is doing changes seldom, while time goes on.
@@ -54,34 +53,31 @@ def by_quantity(table: Table, roles: Roles, numerals: Numerals, options: Options
     return whole
 
 
-def _clocks(table: Table, roles: Roles) -> list[str]:
-    stated = [name for name in table.columns if folded(name) == folded(str(roles.time))]
-    dated = [name for name, column in table.columns.items() if is_moment(str(column[0]))]
-    best = max(table.columns, key=names.time_rank, default="")
-    found = stated or ([best] if names.time_rank(best) >= 2 else [])
-    return list(dict.fromkeys(found + dated)) or [name for name in table.columns if names.hints_at_time(name)][:1]
-
-
 def _returns(table: Table, clocks: list[str], run: list[str], options: Options) -> bool:
     """Whether time stands still or falls within a run, but for falling throughout."""
-    quiet = replace(table, notes=[])
-    times = read_times(quiet, with_partner(table, clocks[0], clocks), Numerals(quiet, options.decimal), options)
+    times = quiet_times(table, clocks, options)
     steps = np.concatenate([np.diff(times.of(rows)) for rows in labelled(table, run).values()])
     return not ((steps > 0).all() or (steps < 0).all())
 
 
 def _is_key(table: Table, name: str, wanted: set[str], numerals: Numerals, *, plain: bool) -> bool:
     """By its name; by holding the states that were asked for; or by deciding which unit a row has."""
+    if _holds(table, name, wanted) and numerals.is_text(name):
+        return True
     if names.quantity_rank(name) + plain >= 2:
+        if numerals.is_text(name) and all(map(names.is_group_name, set(table.columns[name].tolist()))):
+            return False
         codes = (str(cell).strip().removesuffix(".0").isdecimal() for cell in table.columns[name])
         return numerals.is_text(name) or (plain and all(codes) and can_label(table, name))
-    if not (wanted or plain) or names.is_unit_name(name) or not numerals.is_text(name):
+    if wanted or not plain or names.is_unit_name(name) or not numerals.is_text(name):
         return False
-    if wanted:
-        return wanted <= {folded(cell) for cell in set(table.columns[name].tolist())}
     cells = table.columns[name].tolist()
     units = (column.tolist() for title, column in table.columns.items() if names.is_unit_name(title))
     return can_label(table, name) and any(len(set(own)) > 1 and _decides(cells, own) for own in units)
+
+
+def _holds(table: Table, name: str, wanted: set[str]) -> bool:
+    return bool(wanted) and wanted <= {folded(str(cell)) for cell in set(table.columns[name].tolist())}
 
 
 def _decides(cause: Sequence[object], effect: Sequence[object]) -> bool:
@@ -98,6 +94,17 @@ def _respelled(table: Table, name: str) -> list[str]:
         main = usual.setdefault(loosely(tidy(cell)), cell)
         spelled[cell] = tidy(main if 2 * count <= counts[main] else cell) if cell != "nan" else ""
     return [spelled[cell] for cell in cells]
+
+
+def _retyped(table: Table, quantities: list[str], keys: list[str]) -> list[str]:
+    """The names, with a mistyped one corrected where the name that it resembles lacks a value in that sample."""
+    for typed, meant in mistyped(Counter(quantities)).items():
+        samples = list(zip(table.lines * 0, *(table.columns[name].tolist() for name in keys), strict=True))
+        row = quantities.index(typed)
+        if (samples[row], meant) not in zip(samples, quantities, strict=True):
+            table.notes.append(f"Took {quoted(typed)} on {table.row_word} {table.lines[row]} as {quoted(meant)}.")
+            quantities[row] = meant
+    return quantities
 
 
 def _spread(
@@ -143,8 +150,6 @@ def _spread(
         for name in (name for name in kept if one.columns[name].dtype.kind == "f"):
             one.columns[name] = one.columns[name].astype(TEXT)  # NaN equals nothing, and so would match no row
     whole = joined(parts, list(shared))
-    if lone := [quantity for quantity, own in rows.items() if len(own) == 1]:
-        whole.notes.append(f"Only one row has the quantity {listed(lone)}. Check for a mistyped name.")
     whole.labels = [*table.labels, *labels]
     whole.aside = whole.aside | dict.fromkeys((*kept, *keys), "is not among the quantities")
     return whole

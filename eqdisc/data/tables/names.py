@@ -1,7 +1,7 @@
 """What a column's name says about its role and its unit."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from eqdisc.data.tables.table import folded
@@ -27,6 +27,20 @@ _RUN = r"run|trajectory|traj|experiment|trial|subject|patient|replicate|rep|batc
 _ERROR = r"sd|std|stdev|std dev|stddev|se|sem|stderr|std err|err|error|sigma|σ|unc|uncertainty"
 _QUANTITY = r"variable|var|quantity|signal|channel|state|species|measure|observable|analyte|metric"
 _SOURCE = r"sensor|name|key|tag|param(?:eter)?|field|type|measurement|compound|indicator|element|item|property"
+_GROUP = re.compile(
+    r"(?<![^\W\d_])(?:run|traj(?:ectory)?|exp(?:eriment)?|trial|test|subject|patient|participant|volunteer|donor|person"
+    r"|rep(?:licate|eat|etition)?|batch|lot|episode|data ?set|sample|specimen|well|flask|dish|plate|tube|culture|mouse"
+    r"|rat|plant|individual|strain|genotype|clone|isolate|condition|treatment|group|cohort|arm|dose|medium|diet|case"
+    r"|scenario|site|plot|location|station|country|city|pond|lake|file|seed|control|ctrl|(?:un)?treated|placebo|vehicle"
+    r"|wt|wild ?type|mutant|blank|versuch|probe|essai)s?(?![^\W\d_])"
+)
+_SETTING = (
+    r"title|name|file(?: ?name)?|project|experiment|run|trial|test|sample|subject|operator|user|author|instrument"
+    r"|device|comment|note|description|source|data"
+)
+_SPAN = (
+    r"age|duration|delay|lag|period|interval|tau|τ|instant|dauer|alter|durée|duración|czas|čas|tid|aika|время|時間|时间"
+)
 _FLAG = (
     r"(?:.+ )?(?:flags?|status|qc|changes|counter(?: inc)?)|(?:\w )?range|mode|error(?: code)?|quality"
     r"|(?:cycle|step|loop|sweep|segment) ?(?:number|index|no|nr|#)|cycle"
@@ -127,6 +141,12 @@ def is_value_name(name: str) -> bool:
     )
 
 
+def is_measure_name(name: str) -> bool:
+    """Whether a name says only what kind of number a column holds, and so could serve several quantities."""
+    kinds = r"conc|concentration|counts?|n|number|amount|abundance|population|density|level|fraction|intensity|signal|y"
+    return is_value_name(name) or bool(re.fullmatch(kinds, _parts(name)[0]))
+
+
 def is_error_name(name: str) -> bool:
     return bool(re.fullmatch(_ERROR, _parts(name)[0]))
 
@@ -158,7 +178,32 @@ def is_flag_name(name: str) -> bool:
 
 
 def is_well_name(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-P](?:0?[1-9]|1\d|2[0-4])", name))
+    return bool(re.fullmatch(r"[A-Pa-p](?:0?[1-9]|1\d|2[0-4])", name))
+
+
+def is_group_name(name: str) -> bool:
+    """Whether a name holds a word for a run, or for what is varied between runs: `mouse 3`, `Strain`, `control`."""
+    return _parts(name)[0] == "id" or bool(_GROUP.search(folded(name[:100])))
+
+
+def are_run_labels(labels: Collection[str]) -> bool:
+    """Whether labels such as `rep1`, `control`, `#2`, `B07` or `10 mM` show that they are those of runs."""
+    level = re.compile(r"(?:\w+ ?= ?|#)?[-+]?\d[\d.,]*(?: ?[%°/\w]{1,6})?|[A-Pa-p]0\d")
+    return any(map(is_group_name, labels)) or all(level.fullmatch(label.strip()) for label in labels)
+
+
+def are_quantity_labels(labels: Collection[str]) -> bool:
+    """Whether labels have units, or are coordinates."""
+    return all(_parts(label)[1] or re.fullmatch(r"[va]? ?[xyz]|v", _parts(label)[0]) for label in labels)
+
+
+def is_setting_name(name: str) -> bool:
+    return name.endswith(":") or bool(re.fullmatch(_SETTING, _parts(name)[0]))
+
+
+def may_name_time(name: str) -> bool:
+    """Whether a name, above a unit of time, is a word for time or a symbol."""
+    return bool(time_rank(name) or hints_at_time(name) or re.fullmatch(rf"{_SPAN}|\w\w?", _parts(name)[0]))
 
 
 def is_time_unit(text: str) -> bool:

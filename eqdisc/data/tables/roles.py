@@ -12,6 +12,7 @@ from eqdisc.data.tables.labels import (
     Runs,
     between_breaks,
     can_label,
+    check_are_runs,
     first_fall,
     label_columns,
     labelled,
@@ -88,8 +89,6 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
         table.notes.append(f"Time advances by {sampling.step:g} in each row{source}.")
     if run:
         table.notes.append(f"{listed(run)} labels {len(runs):,} run(s).")
-        if lone := [label for label, rows in runs.items() if len(rows) == 1]:
-            table.notes.append(f"Only one row has the label {listed(lone)}. Check for a mistyped label.")
     free = [name for name in free if name not in run]
     bars = error_columns(table, free, free if roles.states is None else list(states.values()), numerals)
     if roles.states is None:
@@ -103,6 +102,8 @@ def assign(table: Table, roles: Roles, options: Options) -> Record:
             f"{table.source}: no column of numbers is left as a state, among {listed(table.columns)}. "
             "Give the time and at least one state; set separator= if the cells were not split."
         )
+    if roles.run is None and roles.states is None and len(states) == 1 and not inputs:
+        check_are_runs(table, run, next(iter(states)), times, numerals)
     x, u = readings(table, states, bars, numerals), {name: numerals.values(column) for name, column in inputs.items()}
     runs = without_copies(table, runs, times, [*x.values.values(), *u.values()])
     return Record(table.source, time[0], times, runs, x.values, u, table.notes, x.errors, x.censored, list(table.doses))
@@ -240,7 +241,9 @@ def _is_state(table: Table, name: str, times: Times, numerals: Numerals) -> bool
         reason = table.aside[name]
     elif name in table.unnamed:
         reason = "has no name"
-    elif names.is_second_time(name, beside_dates=times.kind == "date"):
+    elif names.is_second_time(name, beside_dates=times.kind == "date") or (
+        names.mentions_time(name) and np.array_equal(numerals.readings(name)[0], times.values)
+    ):
         reason = "is a second time column"
     else:
         return True

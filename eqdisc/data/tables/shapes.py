@@ -14,7 +14,7 @@ from eqdisc.data.tables.long import by_quantity
 from eqdisc.data.tables.numerals import Numerals
 from eqdisc.data.tables.stacking import joined, part, stacked, without
 from eqdisc.data.tables.table import Options, Roles, Table, check_names, folded, listed, quoted
-from eqdisc.data.tables.wells import WELL, by_well
+from eqdisc.data.tables.wells import by_well
 from eqdisc.errors import InputError
 
 _SAME_CYCLE = 0.25  # of a step
@@ -36,10 +36,12 @@ def reshaped(table: Table, roles: Roles, options: Options) -> tuple[Table, Roles
 
 
 def _shaped(table: Table, roles: Roles, options: Options) -> Table:
-    asked = list(roles.run or ()) == [WELL] and WELL not in map(folded, table.columns)
     steps: list[Callable[[Table, Numerals], Table]] = [with_dates]
     if roles.run != []:
-        steps += [side_by_side, lambda table, numerals: by_well(table, numerals, asked=asked)]
+        steps += [
+            lambda table, numerals: side_by_side(table, roles, numerals, options),
+            lambda table, numerals: by_well(table, roles, numerals, options),
+        ]
     steps += [
         lambda table, numerals: with_doses(table, roles, numerals),
         lambda table, numerals: by_quantity(table, roles, numerals, options),

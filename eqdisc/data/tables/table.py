@@ -35,6 +35,7 @@ class Options:
     time_format: str | None = None
     timezone: ZoneInfo | None = None
     stepped: bool = False
+    time: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,13 @@ class Roles:
         """The columns that have been given a part in the model."""
         time = [] if self.time is None else [self.time]
         return [str(name) for name in (*time, *(self.run or ()), *(self.states or {}).values(), *self.inputs.values())]
+
+    def names_any(self, columns: Iterable[str]) -> bool:
+        return not set(map(folded, self.named)).isdisjoint(map(folded, columns))
+
+    def asks_for(self, layout: str, table: Table) -> bool:
+        """Whether `run` is the word for a layout of runs side by side, and no column."""
+        return list(self.run or ()) == [layout] and layout not in map(folded, table.columns)
 
 
 class Sampling(NamedTuple):
@@ -78,7 +86,7 @@ class Table:
         notes: What has been inferred so far. Later steps add to it.
         title: The lone cell above the header.
         blocks: Further blocks of samples in the same source.
-        headings: Where titles repeat, the cell above each column's title, and that title.
+        headings: In a header of two rows, the upper cell of each column, which may be empty, and the lower.
         own_lines: `lines` for the columns whose cells came from other rows.
         labels, doses: Columns that the layout shows to label runs, and to hold doses.
         aside: Columns that are no states unless they are asked for, each with the reason.

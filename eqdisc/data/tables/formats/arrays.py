@@ -38,7 +38,7 @@ def table_from_arrays(source: str, arrays: Mapping[str, Any]) -> Table:
     check_size(source, sum(lengths), 1)
 
     blocks = {name: block for name in sized if (block := _block(sized[name], lengths, bool(count))) is not None}
-    for name in sized.keys() - blocks.keys():
+    for name in (name for name in sized if name not in blocks):
         if _is_list(sized[name]) or (np.ndim(sized[name]) > 1 and np.size(sized[name]) > sum(lengths)):
             raise InputError(
                 f"{source}: {quoted(name)} does not match the {lengths[0]} samples of {quoted(time)}. "

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from eqdisc.data.tables import tiers
 from eqdisc.data.tables.layout import cell_text
 from eqdisc.data.tables.names import time_rank
 from eqdisc.data.tables.table import TEXT, Options, Table, check_names, check_size
@@ -13,7 +14,9 @@ def read_frame(source: str, frame: pd.DataFrame, options: Options) -> Table:
     if frame.empty:
         raise InputError(f"{source}: it is empty. Give a row with the time and the states for each sample.")
     check_size(source, *frame.shape)
-    series = [(_title(name), column) for name, column in frame.items()]
+    headings = _headings(frame.columns) if frame.columns.nlevels == 2 else {}
+    titles = headings or map(_title, frame.columns)
+    series = [(title, column) for title, (_, column) in zip(titles, frame.items(), strict=True)]
     levels = [frame.index.get_level_values(k) for k in range(frame.index.nlevels)]
     # An unnamed index is the time, unless it only counts the rows or a column is named as the time.
     timed = any(time_rank(name) >= 3 for name, _ in series)
@@ -26,7 +29,15 @@ def read_frame(source: str, frame: pd.DataFrame, options: Options) -> Table:
     check_names(source, [name for name, _ in series])
     columns = {name: _column(column, options) for name, column in series}
     units = {name: "s" for name, column in series if column.dtype.kind == "m"}
-    return Table(source, columns, np.arange(len(frame)), "row", units)
+    return Table(source, columns, np.arange(len(frame)), "row", units, headings=headings)
+
+
+def _headings(columns: pd.Index) -> dict[str, tuple[str, str]]:
+    """Two levels of columns, as a header of two rows. A column such as ('time', '') is in neither."""
+    cells = [(str(upper), str(lower)) if lower != "" else ("", str(upper)) for upper, lower in columns]
+    check_names("DataFrame", [": ".join(pair) for pair in cells])
+    titles, above = tiers.with_error_bars(["", *(title for _, title in cells)], ["", *(upper for upper, _ in cells)])
+    return tiers.headings(titles[1:], above[1:])
 
 
 def _title(name: object) -> str:

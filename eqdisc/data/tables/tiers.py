@@ -1,0 +1,74 @@
+"""Headers of two rows, one of which names the runs and the other the quantities."""
+
+from collections import Counter
+from itertools import accumulate
+from typing import NamedTuple
+
+from eqdisc.data.tables import names
+from eqdisc.data.tables.table import Row, tidy
+
+
+class Tiers(NamedTuple):
+    """The rows that a header takes up, a title for each column, and the cell above each title."""
+
+    rows: list[Row]
+    titles: list[str]
+    upper: list[str]
+    units: Row | None
+
+
+def two_rows(above: list[Row], width: int) -> Tiers | None:
+    """The header, if the last rows `above` the data pair every name of one row with every name of the other."""
+    rows = above[-3:]
+    cells = [[*map(tidy, row), *[""] * width][:width] for _, row in rows]
+    if len(rows) < 2 or width < 3:
+        return None
+    # pandas writes the name of its index on a line of its own.
+    index = cells[-1][0] if not any(cells[-1][1:]) else ""
+    units = next((k for k in (-1, -2) if names.is_time_unit(cells[k][0]) and all(map(names.is_unit, cells[k]))), None)
+    if index or units:
+        del cells[-1 if index else units or 0]
+    if len(cells) < 2:
+        return None
+    (first, *upper), (second, *lower) = cells[-2:]
+    merged = list(accumulate(upper, _spanned))
+    pairs = set(zip(merged, lower, strict=True))
+    if not (all(merged) and all(lower) and len(set(merged)) * len(set(lower)) == len(pairs) == len(lower)):
+        return None
+    corner = index or second or first
+    if not corner or not (index or not first or (not second and len(set(merged)) < len(merged))):
+        return None
+    # One cell above distinct names may as well be a title.
+    if second and not index and not any(upper[1:]) and not names.are_run_labels(lower):
+        return None
+    if len(set(merged)) == 1 and (names.is_unit(merged[0]) or names.run_mark(merged[0])):
+        return None
+    used = rows if index or units else rows[-2:]
+    return Tiers(used, *with_error_bars([corner, *lower], ["", *merged]), rows[units] if units else None)
+
+
+def _spanned(left: str, cell: str) -> str:
+    """A merged cell is saved as its text and then empty cells."""
+    return cell or left
+
+
+def with_error_bars(titles: list[str], upper: list[str]) -> tuple[list[str], list[str]]:
+    """The two rows; or one, if each name stands above its mean and its error bar."""
+    kinds = set(titles[1:])
+    if len(kinds) != 2 or sum(map(names.is_error_name, kinds)) != 1:
+        return titles, upper
+    pairs = zip(upper[1:], titles[1:], strict=True)
+    return [titles[0], *(f"{name} {kind}" if names.is_error_name(kind) else name for name, kind in pairs)], []
+
+
+def headings(titles: list[str], above: list[str]) -> dict[str, tuple[str, str]]:
+    """A name for each column that sets apart those of one title, with the cell above the title, and the title."""
+    cells = [tidy(cell) for cell in above[: len(titles)]] + [""] * (len(titles) - len(above))
+    if sum(map(bool, cells)) < 2:
+        cells = [""] * len(titles)
+    found, group, counts, seen = {}, "", Counter(titles), Counter[str]()
+    for cell, title in zip(cells, titles, strict=True):
+        group, seen[title] = cell or group, seen[title] + 1
+        name = f"{group}: {title}" if group and f"{group}: {title}" not in found else f"{title} #{seen[title]}"
+        found[name if counts[title] > 1 else title] = cell, title
+    return found
