@@ -1,7 +1,7 @@
 """`fit`: the one path from trajectories to a result, for Python calls, commands and sweeps alike."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from copy import deepcopy
 from datetime import timedelta
@@ -13,6 +13,7 @@ from lightning import Callback
 
 from eqdisc.data.trajectories import Array, Trajectories
 from eqdisc.fields.base import Model
+from eqdisc.fitted.forecast import Forecast
 from eqdisc.fitted.storage import files, plain
 from eqdisc.folders import ARRAYS, METRICS, REPORT, claimed, leads, write_whole
 from eqdisc.models.module import Network
@@ -46,6 +47,7 @@ def fit(
     progress: bool = True,
     attachments: Mapping[str, str] | None = None,
     hyperparameters: Mapping[str, Any] | None = None,
+    validation: Callable[[Result], Forecast | None] | None = None,
 ) -> Result:
     """Find the differential equation behind `data`.
 
@@ -66,6 +68,7 @@ def fit(
         progress: Whether a long fit shows a bar, in a terminal or a notebook.
         attachments: Texts to save in `out` together with the result, by file name.
         hyperparameters: More columns for TensorBoard's HParams.
+        validation: Gives the result's forecast of other data, for the report and the metrics in `out`.
     """
     model = deepcopy(model) if _holds_module(model) else model
     module = FieldModule(
@@ -95,15 +98,21 @@ def fit(
             train(module, trajectories, checkpoints=checkpoints, callbacks=[*callbacks, board], options=settings)
             state, result = module.outcome
             if leader:
-                texts |= {
-                    METRICS: json.dumps(plain(board.finish(module, state, result)), indent=1),
-                    REPORT: page(result),
-                }
-                write_whole(
-                    folder, {name: text.encode(errors="replace") for name, text in texts.items()} | files(result)
-                )
-                checkpoints.path.unlink(missing_ok=True)
+                metrics, forecast = board.finish(module, state, result), None
+                try:
+                    forecast = validation(result) if validation else None
+                finally:  # a forecast that is refused must not cost the fit
+                    _save(folder, result, forecast, metrics, texts)
+                    checkpoints.path.unlink(missing_ok=True)
         return result
+
+
+def _save(
+    folder: Path, result: Result, forecast: Forecast | None, metrics: dict[str, float], texts: dict[str, str]
+) -> None:
+    errors = {f"validation/{name}": error for name, error in forecast.error.items()} if forecast else {}
+    texts = texts | {METRICS: json.dumps(plain(metrics | errors), indent=1), REPORT: page(result, forecast)}
+    write_whole(folder, {name: text.encode(errors="replace") for name, text in texts.items()} | files(result))
 
 
 def _holds_module(model: Any) -> bool:

@@ -1,6 +1,5 @@
 """One fit, from its settings."""
 
-import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,13 +9,12 @@ import yaml
 from eqdisc.cli import build
 from eqdisc.cli.app import Settings
 from eqdisc.cli.arguments import number_or_name, shell_word
-from eqdisc.folders import CHECKPOINT, CONFIG, METRICS, REPORT, check_unused, leads, write_whole
+from eqdisc.folders import CHECKPOINT, CONFIG, REPORT, check_unused, leads
 lazy from eqdisc.cli.warming import compiling_ahead
 lazy from eqdisc.compiled import announced
 lazy from eqdisc.fitted.forecast import Forecast
-lazy from eqdisc.fitted.storage import plain
 lazy from eqdisc.fitting import fit
-lazy from eqdisc.report.page import flattened, page
+lazy from eqdisc.report.page import flattened
 lazy from eqdisc.report.terminal import show
 lazy from eqdisc.result import Result
 
@@ -41,16 +39,17 @@ def prepared(
     other = build.validation(settings, known["data"])
 
     def work() -> tuple[Result, Forecast | None]:
+        forecast = None
+
+        def validate(result: Result) -> Forecast | None:
+            nonlocal forecast
+            forecast = None if other is None else result.forecast(other, warmup=settings["warmup"])
+            return forecast
+
         result = fit(
-            **arguments, out=folder, attachments={CONFIG: config}, hyperparameters=columns | chosen, progress=tell
-        )
-        if other is None or not leads(settings["trainer"]):
-            return result, None
-        forecast = result.forecast(other, warmup=settings["warmup"])
-        metrics = json.loads((folder / METRICS).read_bytes())
-        metrics |= plain({f"validation/{name}": error for name, error in forecast.error.items()})
-        texts = {REPORT: page(result, forecast), METRICS: json.dumps(metrics, indent=1)}
-        write_whole(folder, {name: text.encode(errors="replace") for name, text in texts.items()})
+            **arguments, out=folder, attachments={CONFIG: config}, hyperparameters=columns | chosen, progress=tell,
+            validation=validate,
+        )  # fmt: skip
         return result, forecast
 
     return work

@@ -42,5 +42,7 @@ def _as_fitted(folder: Path, result: Result) -> dict[str, Any]:
     options = {"inputs": inputs, "doses": list(data.doses), "time_unit": data.time_unit or None}
     if (folder / CONFIG).exists():
         stated = yaml.safe_load((folder / CONFIG).read_bytes())["data"]
-        options |= {name: value for name, value in stated.items() if value and name not in ("files", "window")}
+        options |= {
+            name: value for name, value in stated.items() if value is not None and name not in ("files", "window")
+        }
     return options

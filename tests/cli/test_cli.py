@@ -375,3 +375,13 @@ def test_a_spreadsheet_would_run_nothing_in_a_table():
 def test_the_kernels_that_are_compiled_ahead_are_those_that_a_fit_calls(runs):
     for kernel in warming.KERNELS:
         assert warming.signature(kernel) in kernel.signatures
+
+
+def test_validation_reads_with_the_options_of_the_fit_even_empty_ones(command, tmp_path):
+    t = np.linspace(0, 4, 25)
+    table = np.c_[t, np.exp(-np.outer(t, [0.5, 0.7, 0.9]))].round(4)
+    np.savetxt(tmp_path / "a.csv", table, delimiter=",", header="t,A1,A2,A3", comments="")
+
+    assert command("fit a.csv --run '' --out run model=linear").status == 0
+    status, out, _ = command("validate run a.csv")
+    assert status == 0 and "A3" in out
