@@ -101,6 +101,13 @@ def test_either_row_of_a_header_may_name_the_runs(read, header, order, p, q):
     assert (data.names, data.labels, columns(data)) == (("fast", "slow"), (p, q), DECAYS.tolist())
 
 
+@pytest.mark.parametrize("header", ["time,x,,y\n,rep1,rep2,rep1", "time,x_rep1,x_rep2,y_rep1"])
+def test_a_run_may_lack_a_quantity(read, header):
+    data = read(wide(header, DECAYS[[0, 2, 1]]))
+
+    assert (data.names, columns(data)[:3]) == (("x", "y"), DECAYS[:3].tolist()) and np.isnan(data.x[1][:, 1]).all()
+
+
 def test_a_pivoted_data_frame_has_its_runs():
     levels = pd.MultiIndex.from_product([["x", "y"], ["north", "south"]])
     data = eqdisc.read(pd.DataFrame(DECAYS[[0, 2, 1, 3]].T, pd.Index(T, name="time"), levels))
@@ -136,7 +143,7 @@ def test_quantities_under_an_unfamiliar_header_are_never_taken_for_runs(read, he
     [
         long("time,what,value", GROWTH),
         long("time,fermenter,biomass", TANKS),
-        long("time,treatment,value", REACTION),
+        long("time,growthMediumId,value", REACTION),
         long("time,what,value", REACTION, ("control", "low", "high")),
         long("time,what,value", REACTION, ("20 C", "30 C", "37 C")),
     ],

@@ -180,6 +180,15 @@ def test_a_title_as_wide_as_the_table_is_no_header(read, title):
     assert (data.names, data.time_name, contents(data)) == (("K",), "s", ([T], [[A]]))
 
 
+def test_separators_at_the_ends_of_lines_change_no_header(read):
+    assert read("Decay,run 3,\ns,K,\n" + rows("{t},{a},")).names == ("K",)
+    assert read("time,x,,\n,rep1,rep2,\n" + rows("{t},{a},{b},")).labels == ("rep1", "rep2")
+
+
+def test_a_comment_does_not_name_what_wells_measure(read):
+    assert read("# exported\ntime,A01,A02,A03\n" + rows("{t},{a},{b},{a}")).names == ("reading",)
+
+
 def test_names_above_units_are_the_header_and_doubt_is_refused(read):
     body = "\ns,K\n" + rows("{t},{a}")
 
@@ -189,10 +198,11 @@ def test_names_above_units_are_the_header_and_doubt_is_refused(read):
     assert [read("Cooling,copper" + body, time=time).names for time in ("s", "Cooling")] == [("K",), ("copper",)]
 
 
+@pytest.mark.parametrize("slip", ["nroth", "norh", "north (late)"])
 @pytest.mark.parametrize("key", ["run", "variable"])
-def test_a_label_that_is_mistyped_once_is_corrected(read, key):
+def test_a_label_that_is_mistyped_once_is_corrected(read, key, slip):
     text = f"t,{key},value\n" + "".join(f"{t},north,{t}.5\n{t},south,{9 - t}.5\n" for t in range(6))
-    clean, typed = read(text), read(text.replace("3,north", "3,nroth"))
+    clean, typed = read(text), read(text.replace("3,north", f"3,{slip}"))
 
     assert (typed.names, typed.labels, contents(typed)) == (clean.names, clean.labels, contents(clean))
 

@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 
 import numpy as np
 
-from eqdisc.data.tables import likeness, names
+from eqdisc.data.tables import likeness, names, tiers
 from eqdisc.data.tables.clock import is_moment, rough_times
 from eqdisc.data.tables.numerals import Numerals, is_number
 from eqdisc.data.tables.stacking import filled, joined, part, stacked
@@ -132,7 +132,7 @@ def _with_one_clock(table: Table, label: str, roles: Roles, numerals: Numerals, 
         else:
             quantity = title if above else "value" if title == mark else _bare(title, mark)
             groups.setdefault(mark, {})[quantity] = name
-    if len({frozenset(map(folded, own)) for own in groups.values()}) != 1:
+    if not tiers.is_grid([(run, folded(quantity)) for run, own in groups.items() for quantity in own]):
         return None
     members = [name for own in groups.values() for name in own.values()]
     if len(shared) + len(members) < len(table.columns) or roles.names_any(members):

@@ -152,8 +152,10 @@ def mistyped(counts: Mapping[str, int]) -> dict[str, str]:
 def _is_slip(typed: str, meant: str) -> bool:
     a, b = (re.findall(r"[^\W\d_]+|\d+", loosely(label)[:100]) for label in (typed, meant))
     changed = [(one, other) for one, other in zip(a, b, strict=False) if one != other]
-    if len(a) != len(b) or len(changed) != 1:
-        return a == b != []
+    if not changed:
+        return 0 < len(b) <= len(a) and not any(map(str.isdecimal, a[len(b) :]))  # a mark or a remark after it
+    if len(a) != len(b) or len(changed) > 1:
+        return False
     one, other = changed[0]
     similar = sorted(one) == sorted(other) or difflib.SequenceMatcher(None, one, other).ratio() >= 0.75
     return similar and other.isalpha() and len(other) > 2

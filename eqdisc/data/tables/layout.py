@@ -187,7 +187,9 @@ def _first_data_row(source: str, head: list[Row]) -> tuple[int, list[int]]:
         beside = not set(values[r]) & set(values[r + 1]) and len(texts(r)) >= len(values[r + 1])
         if any(names.time_rank(cell) >= 3 for cell in texts(r)) or (len(values[r + 1]) > 1 and beside):
             start = r + 1
-    return start, [k for k in numeric if any(k in values[r] for r in stretch if r >= start)]
+    if not (numeric := [k for k in numeric if any(k in values[r] for r in stretch if r >= start)]):
+        raise _no_numbers(source)
+    return start, numeric
 
 
 def _titles(cells: list[str], separator: str | None) -> list[str]:
@@ -238,7 +240,9 @@ def _header(above: list[Row], numeric: list[int], separator: str | None) -> tupl
 def _is_title(place: str, header: Row, units: Row, separator: str | None, options: Options) -> bool:
     """Whether a row above one of unit symbols, such as `s,m`, is a title, so that the symbols name the columns."""
     titles, symbols = _titles(header[1], separator), [tidy(cell) for cell in units[1]]
-    if len(titles) > len(symbols) or len(set(symbols)) < len(symbols) or not all(symbols):
+    while symbols[1:] and not symbols[-1] and not "".join(titles[len(symbols) - 1 :]):
+        symbols, titles = symbols[:-1], titles[: len(symbols) - 1]
+    if len(symbols) < max(len(titles), 2) or len(set(symbols)) < len(symbols) or not all(symbols):
         return False
     if not all(map(names.is_unit, symbols)) or any(names.time_rank(title) >= 2 for title in titles):
         return False

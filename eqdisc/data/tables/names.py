@@ -183,7 +183,8 @@ def is_well_name(name: str) -> bool:
 
 def is_group_name(name: str) -> bool:
     """Whether a name holds a word for a run, or for what is varied between runs: `mouse 3`, `Strain`, `control`."""
-    return _parts(name)[0] == "id" or bool(_GROUP.search(folded(name[:100])))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:100])
+    return _parts(name)[0] == "id" or bool(_GROUP.search(folded(words)))
 
 
 def are_run_labels(labels: Collection[str]) -> bool:

@@ -24,7 +24,7 @@ def title_above(rows: Sequence[Row], first: int) -> str:
     """The lone cell that stands just above a block."""
     for _, cells in reversed(rows[max(first - 2, 0) : first]):
         if words := [tidy(cell) for cell in cells if cell.strip()]:
-            return words[0] if len(words) == 1 else ""
+            return words[0] if len(words) == 1 and not (is_comment(words[0]) or words[0].startswith("sep=")) else ""
     return ""
 
 

@@ -18,8 +18,10 @@ class Tiers(NamedTuple):
 
 
 def two_rows(above: list[Row], width: int) -> Tiers | None:
-    """The header, if the last rows `above` the data pair every name of one row with every name of the other."""
-    rows = above[-3:]
+    """The header, if the last rows `above` the data pair the names of one row with those of the other."""
+    rows, full = above[-3:], width
+    while width > 1 and not any(cell.strip() for _, row in rows[-2:] for cell in row[width - 1 : width]):
+        width -= 1  # separators at the ends of the lines
     cells = [[*map(tidy, row), *[""] * width][:width] for _, row in rows]
     if len(rows) < 2 or width < 3:
         return None
@@ -32,8 +34,7 @@ def two_rows(above: list[Row], width: int) -> Tiers | None:
         return None
     (first, *upper), (second, *lower) = cells[-2:]
     merged = list(accumulate(upper, _spanned))
-    pairs = set(zip(merged, lower, strict=True))
-    if not (all(merged) and all(lower) and len(set(merged)) * len(set(lower)) == len(pairs) == len(lower)):
+    if not (all(merged) and all(lower) and is_grid(list(zip(merged, lower, strict=True)))):
         return None
     corner = index or second or first
     if not corner or not (index or not first or (not second and len(set(merged)) < len(merged))):
@@ -44,7 +45,14 @@ def two_rows(above: list[Row], width: int) -> Tiers | None:
     if len(set(merged)) == 1 and (names.is_unit(merged[0]) or names.run_mark(merged[0])):
         return None
     used = rows if index or units else rows[-2:]
-    return Tiers(used, *with_error_bars([corner, *lower], ["", *merged]), rows[units] if units else None)
+    titles, upper = with_error_bars([corner, *lower], ["", *merged])
+    return Tiers(used, titles + [""] * (full - width), upper, rows[units] if units else None)
+
+
+def is_grid(pairs: list[tuple[str, str]]) -> bool:
+    """Whether the pairs of a run and a quantity are distinct, and are most of those that their names can form."""
+    runs, quantities = ({pair[k] for pair in pairs} for k in (0, 1))
+    return len(set(pairs)) == len(pairs) and 3 * len(pairs) > 2 * len(runs) * len(quantities)
 
 
 def _spanned(left: str, cell: str) -> str:
