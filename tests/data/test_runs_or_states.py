@@ -88,6 +88,7 @@ def test_objects_that_act_on_each_other_are_never_taken_for_runs(read, header, c
     ("header", "order"),
     [
         (",{p},,{q},\ntime,fast,slow,fast,slow", [0, 1, 2, 3]),
+        (",,{p},,{q}\ntime,fast,slow,fast,slow", [0, 1, 2, 3]),
         ("time,{p},,{q},\n,fast,slow,fast,slow", [0, 1, 2, 3]),
         (",fast,,slow,\ntime,{p},{q},{p},{q}", [0, 2, 1, 3]),
         ("time,fast,fast,slow,slow\n,{p},{q},{p},{q}", [0, 2, 1, 3]),

@@ -67,6 +67,7 @@ STATES = {
     "events below": "time,a,b\n" + rows("{t},{a},{b}") + "\ntime,event\n1,lid on\n3,lid off\n",
     "an empty row within": "time,a,b\n" + rows("{t},{a},{b}\n"),
     "settings for each channel": "Gain,1,2\nKind,Time,Time\nOffset,0,0\nEnd\nX_Value,a,b\n" + rows("{t},{a},{b}"),
+    "a remark under the header": "Site,north\ntime,a,b\nDATA\n" + rows("{t},{a},{b}"),
     "a footer": "time,a,b\n" + rows("{t},{a},{b}") + "Samples,4\nLoop,1,2,3,4\n",
     "a legend": "# Column 1: time\n# Column 2: a\n# Column 3: b\n" + rows("{t} {a} {b}"),
     "newest first": "time,a,b\n" + "".join(reversed(rows("{t},{a},{b}").splitlines(keepends=True))),

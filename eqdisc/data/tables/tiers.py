@@ -36,6 +36,8 @@ def two_rows(above: list[Row], width: int) -> Tiers | None:
     merged = list(accumulate(upper, _spanned))
     if not (all(merged) and all(lower) and is_grid(list(zip(merged, lower, strict=True)))):
         return None
+    if index and (names.time_rank(first) or names.time_rank(second) or not names.may_name_time(index)):
+        return None  # a remark under the header
     corner = index or second or first
     if not corner or not (index or not first or (not second and len(set(merged)) < len(merged))):
         return None
@@ -69,13 +71,30 @@ def with_error_bars(titles: list[str], upper: list[str]) -> tuple[list[str], lis
     return [titles[0], *(f"{name} {kind}" if names.is_error_name(kind) else name for name, kind in pairs)], []
 
 
+def _leading(cells: list[str], titles: list[str]) -> list[str]:
+    """The cells, with a name that is centred above its set of repeated titles moved to the first of them."""
+    counts = Counter(titles)
+    sets: list[dict[str, int]] = []
+    for k, title in enumerate(titles):
+        if counts[title] > 1:
+            if not sets or title in sets[-1]:
+                sets.append({})
+            sets[-1][title] = k
+    moved = list(cells)
+    for places in (list(own.values()) for own in sets):
+        if len(named := [k for k in places if cells[k]]) != 1:
+            return cells
+        moved[named[0]], moved[places[0]] = "", cells[named[0]]
+    return moved
+
+
 def headings(titles: list[str], above: list[str]) -> dict[str, tuple[str, str]]:
     """A name for each column that sets apart those of one title, with the cell above the title, and the title."""
     cells = [tidy(cell) for cell in above[: len(titles)]] + [""] * (len(titles) - len(above))
     if sum(map(bool, cells)) < 2:
         cells = [""] * len(titles)
     found, group, counts, seen = {}, "", Counter(titles), Counter[str]()
-    for cell, title in zip(cells, titles, strict=True):
+    for cell, title in zip(_leading(cells, titles), titles, strict=True):
         group, seen[title] = cell or group, seen[title] + 1
         name = f"{group}: {title}" if group and f"{group}: {title}" not in found else f"{title} #{seen[title]}"
         found[name if counts[title] > 1 else title] = cell, title
