@@ -44,9 +44,13 @@ def describe_reading(parser: argparse.ArgumentParser) -> None:
         metavar="RULE",
         help="inputs between samples: hold, linear, cubic, or u=hold,w=cubic",
     )
-    group.add_argument("--run", **several, help="columns that label the runs; '' for none")
+    group.add_argument(
+        "--run", **several, help="columns that label the runs; '' for none; well or group for runs side by side"
+    )
     group.add_argument("--ignore", **several, help="columns to leave out")
-    group.add_argument("--time-unit", metavar="UNIT", help="for dates and clock times: ms, s, min, h, day, week, year")
+    group.add_argument(
+        "--time-unit", metavar="UNIT", help="for dates and clock times: ms, s, min, h, day, week, month, year"
+    )
 
 
 def describe_warmup(parser: argparse.ArgumentParser) -> None:

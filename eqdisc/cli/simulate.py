@@ -20,7 +20,9 @@ _SAMPLES, _MOST_SAMPLES = 201, 10_000_000
 def describe(parser: argparse.ArgumentParser) -> None:
     parser.usage = "eqdisc simulate RUN --start X=1,Y=0 --until T [--inputs FILE] [--out FILE] [options]"
     parser.add_argument("folder", metavar="RUN", help="the folder of a finished run")
-    parser.add_argument("--start", type=numbers, action="extend", required=True, metavar="X=1,Y=0", help="every state")
+    parser.add_argument(
+        "--start", type=numbers, action="extend", required=True, metavar="X=1,Y=0", help="each measured state"
+    )
     parser.add_argument("--from", type=number, dest="first", metavar="T", help="the first time (0, or the file's)")
     parser.add_argument("--until", type=number, metavar="T", help="the last time (the file's)")
     parser.add_argument("--samples", type=int, metavar="N", help=f"evenly spaced times ({_SAMPLES}, or the file's)")

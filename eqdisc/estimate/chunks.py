@@ -1,6 +1,6 @@
 """A fit that is linearised one chunk of the data at a time, so that its memory grows only with the samples."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.problem import Problem
 from eqdisc.fields.field import Field
+from eqdisc.parallel import in_advance, mapped
 
 _VALUES = 16_000  # nodes times states in one chunk
 _MESH_TOLERANCE = 0.3  # of a noise deviation, over the samples that the slack lets one forecast span
@@ -45,7 +46,10 @@ def refined(problem: Problem, field: Field, x: Array) -> tuple[Problem, Array]:
     if x.size > _MOST_REFINED:
         return problem, x
     tolerance = _MESH_TOLERANCE / np.sqrt(np.clip(1 / problem.slack, 1, problem.samples.longest))
-    parts = [(p.mesh.pieces, y) for p, y in (p.refined(field, x[nodes], tolerance) for p, nodes in chunks(problem))]
+    finer = mapped(
+        lambda part: part[0].refined(field, x[part[1]], tolerance), chunks(problem), threads=field.thread_safe
+    )
+    parts = [(p.mesh.pieces, y) for p, y in finer]
     pieces = np.concatenate([np.r_[pieces, 1] for pieces, _ in parts])[:-1]
     if np.array_equal(pieces, problem.mesh.pieces):
         return problem, x
@@ -61,12 +65,14 @@ class ChunkedFit(Fit):
 
     def __init__(self, problem: Problem, field: Field, x: Array, **_: object):
         self.problem, self.field, self.x, self.free = problem, field, x, False
-        self.goal, self.log_determinant, kept = x.copy(), float(problem.censored_rows), []
-        for fit, nodes in self.parts(free=False):
-            self.goal[nodes] = fit.nodes(np.zeros(0))
-            self.log_determinant += fit.log_determinant
-            kept.append((fit.b, fit.spread, fit.predicted))
-        self.b, self._spread, self.predicted = map(np.concatenate, zip(*kept, strict=True))
+        parts = self.of_parts(
+            lambda fit: (fit.nodes(np.zeros(0)), fit.b, fit.spread, fit.predicted, fit.log_determinant)
+        )
+        goals, *arrays, logarithms = zip(*parts, strict=True)
+        self.goal, (self.b, self._spread, self.predicted) = x.copy(), map(np.concatenate, arrays)
+        for chunk, goal in zip(chunks(problem), goals, strict=True):
+            self.goal[chunk[1]] = goal
+        self.log_determinant = problem.censored_rows + sum(logarithms)
         self.size, self.rss = 0, float(self.b @ self.b)
 
     @property
@@ -77,12 +83,16 @@ class ChunkedFit(Fit):
     def spread(self) -> Array:
         return self._spread
 
-    def parts(self, *, free: bool) -> Iterator[tuple[Fit, slice]]:
-        for part, nodes in chunks(self.problem):
-            yield Fit(part, self.field, self.x[nodes], free=free), nodes
+    def of_parts[T](self, read: Callable[[Fit], T], *, free: bool = False) -> Iterator[T]:
+        """Something of each chunk's own fit."""
+
+        def one(chunk: tuple[Problem, slice]) -> T:
+            return read(Fit(chunk[0], self.field, self.x[chunk[1]], free=free))
+
+        return in_advance(one, chunks(self.problem), threads=self.field.thread_safe and self.x.size > _VALUES)
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        squares, weights = zip(*(fit.leave_one_out() for fit, _ in self.parts(free=False)), strict=True)
+        squares, weights = zip(*self.of_parts(Fit.leave_one_out), strict=True)
         return np.vstack(squares), np.vstack(weights)
 
     def settled(self) -> ChunkedFit:

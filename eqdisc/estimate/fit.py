@@ -15,10 +15,9 @@ from eqdisc.estimate.linearisation import Holder
 from eqdisc.estimate.normal_equations import gram_matrix, triangular_factor
 from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.fields.field import Field
-from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.fields.transition import Step
 
-BUSY = 1500  # nodes times states, from which a fit spends most of its time in kernels
+BUSY = 1000  # nodes times states, from which a fit spends most of its time in kernels
 
 
 class DivergedError(FitError):
@@ -52,7 +51,7 @@ class Fit:
         gram = gram_matrix(linear.whitened)
         gram[-1, :-1] = gram[:-1, -1] = -gram[-1, :-1]
         self.gram, self.rss = gram, float(gram[-1, -1])
-        self.log_determinant = 2 * float(np.log(self.spread).sum()) + linear.correction
+        self.log_determinant = 2 * float(np.log(linear.filter.spread).sum()) + linear.correction
         if len(self.b) != problem.readings or not math.isfinite(self.log_determinant + gram.trace()):
             raise DivergedError
 
@@ -76,7 +75,7 @@ class Fit:
     @property
     def suits_threads(self) -> bool:
         """Whether fits like this one gain from running side by side. Those that are large share out their own work."""
-        return isinstance(self.field, SymbolicField) and self.x.size >= BUSY and not self.is_large
+        return self.field.thread_safe and self.x.size >= BUSY and not self.is_large
 
     @property
     def step(self) -> Step:

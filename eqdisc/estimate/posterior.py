@@ -1,7 +1,7 @@
 """Levenberg-Marquardt steps for a field with a Gaussian prior, whose precisions the evidence adapts."""
 
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -42,10 +42,8 @@ class Posterior:
         self.fit, self.precision, self.penalty, problem = fit, precision, penalty, fit.problem
         self._taken, self._slow, self._patience, self._tolerance = 0, 0, 1, np.inf
         self._diagonal = precision[self._prior.groups]
-        self.gram, self.pull = np.zeros((len(self._diagonal),) * 2), np.zeros(len(self._diagonal))
-        for part, _ in fit.parts(free=True):
-            self.gram += part.gram[:-1, :-1]
-            self.pull += part.gram[-1, :-1]
+        gram: Any = sum(fit.of_parts(lambda part: part.gram, free=True))
+        self.gram, self.pull = gram[:-1, :-1], gram[-1, :-1]
         variance, spare = fit.rss / problem.rows + problem.floor, problem.rows - problem.free_starts
         self.used = 1 - self._diagonal * (root(self.gram / variance, self._diagonal) ** 2).sum(axis=0)
         self.variance = variance * problem.rows / max(spare - self.used.sum(), 1)

@@ -37,12 +37,13 @@ class Field(ABC):
     Attributes:
         kind: Its name in a saved result.
         kinked: Whether it has so many kinks that a solver should not try to resolve each.
+        thread_safe: Whether several threads may evaluate it at once.
     """
 
     kind: ClassVar[str] = "other"
     signature: Signature
     parameters: Array
-    kinked = False
+    kinked = thread_safe = False
     varying: tuple[str, ...] = ()  # the constants that each run draws from a population
 
     def __init__(self, signature: Signature, parameters: Array):

@@ -58,6 +58,7 @@ class NetworkField(NeuralField):
     """
 
     kind = "network"
+    thread_safe = True
 
     def __init__(
         self,

@@ -116,6 +116,7 @@ class SymbolicField(Field):
     """
 
     kind = "symbolic"
+    thread_safe = True
     _held: tuple[int, ...] = ()
 
     def __init__(self, signature: Signature, parts: Sequence[Part], constants: Sequence[Constant], parameters: Array):

@@ -6,6 +6,7 @@ import numpy as np
 
 from eqdisc.compiled import kernel
 from eqdisc.data.trajectories import Array
+from eqdisc.estimate.normal_equations import gram_matrix
 
 Support = tuple[int, ...]
 _LOOKAHEAD = 4  # sizes tried beyond the best one: some terms pay only together
@@ -41,7 +42,7 @@ def best_subsets(
     rows = a.T
     # Few rows of a large Gram matrix are ever needed.
     known = np.full(count, count <= 200 or len(b) > 8 * count)
-    gram = rows @ a if known.all() else np.empty((count, count))
+    gram = gram_matrix(a) if known.all() else np.empty((count, count))
     diagonal = np.einsum("ij,ij->j", a, a) * (1 + 1e-13) + 1
     marks = np.random.default_rng(0).integers(1, 2**62, size=(count,))
     supports = np.zeros((most + 1, width, most + 1), dtype=np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from eqdisc import thresholds
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.fit import Fit
-from eqdisc.estimate.normal_equations import gram_matrix, square_root
+from eqdisc.estimate.normal_equations import gram_matrix, square_root, triangular_factor
 from eqdisc.fields.library import Library
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.parallel import blocks, mapped
@@ -114,8 +114,9 @@ class Screen:
         """The field and the nodes from which to refit a support."""
         current, library, places = self.current, self.library, self._places(support)
         fit, a, size = current.fit, self._a[:, places], len(current.support)
-        stacked = np.vstack([self._beyond_base(a), np.eye(len(places))])
-        scaled = np.linalg.lstsq(stacked, np.append(self._b, np.zeros(len(places))), rcond=1e-14)[0]
+        both = np.column_stack([self._beyond_base(a), self._b])
+        root = triangular_factor(both.T @ both, np.ones(len(places) + 1), lambda: both)
+        scaled = np.linalg.solve(root[:-1, :-1], root[:-1, -1])
         scaled[scaled * library.sign_of[list(support)] < 0] = 0.0
         field = library.field(support, scaled * self._prior[places], self._tuned, current.field.values[: self._own])
         moved, shift, own = field, np.zeros(0), slice(size, size + self._own)

@@ -90,7 +90,7 @@ def linearise(field: Field, x: Array, h: Array, context: Array, damping: Array |
             by_blas(dim),
         )
 
-    mapped(fill, blocks(n, 7 * dim**2 + 4 * context.shape[2]), threads=isinstance(field, SymbolicField))
+    mapped(fill, blocks(n, 7 * dim**2 + 4 * context.shape[2]), threads=field.thread_safe)
     return step
 
 
@@ -160,7 +160,7 @@ def local_error(field: Field, step: Step, h: Array) -> Array:
         return _local_error(field, step.points[rows], step.transfer[rows], h[rows, None])
 
     parts = blocks(len(h), 8 * step.points.shape[2])
-    return np.concatenate(mapped(part, parts, threads=isinstance(field, SymbolicField)))
+    return np.concatenate(mapped(part, parts, threads=field.thread_safe))
 
 
 def _local_error(field: Field, z: Array, transfer: Array, h: Array) -> Array:

@@ -1,5 +1,6 @@
 """The stages that only a written formula takes: its twins, the kind of its noise, and its profiles."""
 
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -15,7 +16,7 @@ from eqdisc.estimate.profile import Profiles
 from eqdisc.expressions.tree import variables
 from eqdisc.fields.symbolic import SymbolicField
 from eqdisc.measurement.noise import Family
-from eqdisc.parallel import mapped
+from eqdisc.parallel import in_advance, mapped
 from eqdisc.train.refit import refit, with_fitted_noise
 from eqdisc.train.start import simulated
 from eqdisc.train.state import State, ranked
@@ -101,36 +102,33 @@ def hop_basins(task: Task, state: State) -> State:
         or (task.signature.dim == len(state.best.field.slots) == 1)
     ):
         return state
-    best, rng, idle = state.best, np.random.default_rng(task.seed), 0
-    for attempt in range(int(min(_HOPS, _HOPPING_EFFORT / (best.fit.x.size * (len(best.field.slots) + 5))))):
-        field, problem, scatter = best.field, best.fit.problem, (0.15, 0.5, 1.0)[attempt % 3]
-        field = field.with_parameters(
-            (field.parameters * np.exp(scatter * rng.standard_normal(len(field.parameters)))).clip(*field.bounds)
-        )
-        near = minimise(
-            replace(problem, slack=max(problem.slack, thresholds.FIRM * (0, 5)[attempt % 2])),
-            field,
-            best.fit.x,
-            steps=15,
-        )
-        fit = near and minimise(
-            problem,
-            near.field,
-            simulated(problem, near.field, near.x) if attempt % 4 < 2 else near.x,
-            steps=30,
-            tolerance=0.03,
-        )
-        gain = (
-            best.score - replace(best, fit=fit).score
-            if fit and _is_a_solution(fit) >= _is_a_solution(best.fit)
-            else -np.inf
-        )
-        idle += abs(gain) < 0.5
+    best, idle, done, field = state.best, 0, 0, state.best.field
+    count = int(min(_HOPS, _HOPPING_EFFORT / (best.fit.x.size * (len(field.slots) + 5))))
+    draws = np.random.default_rng(task.seed).standard_normal((count, len(field.parameters)))
+    while done < count and idle < _RETURNS:
+        hops = in_advance(partial(_hopped, best.fit, draws), range(done, count), threads=best.fit.suits_threads)
+        with closing(hops):
+            for fit in hops:
+                sound = fit and _is_a_solution(fit) >= _is_a_solution(best.fit)
+                gain = best.score - replace(best, fit=fit).score if fit and sound else -np.inf
+                done, idle = done + 1, idle + (abs(gain) < 0.5)
+                if gain > 0.5 or idle >= _RETURNS:
+                    break
         if fit and gain > 0.5:
-            best, idle = refit(task, replace(best, fit=fit), problem, tolerance=1e-3, steps=40), 0
-        if idle >= _RETURNS:
-            break
+            best, idle = refit(task, replace(best, fit=fit), best.fit.problem, tolerance=1e-3, steps=40), 0
     return replace(state, candidates=(best,))
+
+
+def _hopped(best: Fit, draws: Array, attempt: int) -> Fit | None:
+    problem, field, x = best.estimate
+    assert isinstance(field, SymbolicField)
+    factors = np.exp((0.15, 0.5, 1.0)[attempt % 3] * draws[attempt])
+    slack = max(problem.slack, thresholds.FIRM * (0, 5)[attempt % 2])
+    field = field.with_parameters((field.parameters * factors).clip(*field.bounds))
+    if (near := minimise(replace(problem, slack=slack), field, x, steps=15)) is None:
+        return None
+    x = simulated(problem, near.field, near.x) if attempt % 4 < 2 else near.x
+    return minimise(problem, near.field, x, steps=30, tolerance=0.03)
 
 
 def _is_a_solution(fit: Fit) -> bool:

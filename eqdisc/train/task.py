@@ -130,10 +130,11 @@ class Task:
     def under(self, rules: Sequence[str]) -> Task:
         """The task with these rules for the inputs between samples."""
         if (rules := tuple(rules)) not in self._variants:
-            self._variants[rules] = other = copy(self)
+            other = copy(self)
             other.samples = self.samples.following(self.data_under(rules), self.signature.inputs)
             other.guide = replace(self.guide, inputs=other.samples.inputs)
             other.excerpt = other if self.excerpt is self else self.excerpt.under(rules)
+            self._variants.setdefault(rules, other)
         return self._variants[rules]
 
     def data_under(self, rules: Sequence[str]) -> Trajectories:

@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from eqdisc import thresholds
 from eqdisc.errors import FitError
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.fields.symbolic import SymbolicField
+from eqdisc.parallel import mapped
 from eqdisc.search.score import Candidate
 from eqdisc.train.continuation import from_the_start, update_noise
 from eqdisc.train.refit import climb, refit, with_effective_size
@@ -21,15 +23,16 @@ def choose_input_rules(task: Task, state: State) -> State:
     def score(candidate: Candidate) -> float:
         return candidate.counting(redundancy).score + task.rule_cost(candidate.fit.problem.rules)
 
+    def under(before: Candidate, rules: tuple[str, ...]) -> Candidate:
+        other = refit(task, before, before.fit.problem.on(task.excerpt.under(rules).samples))
+        close = other is not before and score(other) < score(before) + 2 * thresholds.SEARCH_MARGIN
+        return climb(other) if close else before  # it may now need fewer terms
+
     best = state.best
     for _ in task.signature.inputs:
         before = best
-        for rules in task.other_rules(before.fit.problem.rules):
-            other = refit(task, before, before.fit.problem.on(task.excerpt.under(rules).samples))
-            if (
-                other is not before and score(other) < score(before) + 2 * thresholds.SEARCH_MARGIN
-            ):  # it may now need fewer terms
-                best = min(best, climb(other), key=score)
+        others = mapped(partial(under, best), task.other_rules(best.fit.problem.rules), threads=best.fit.suits_threads)
+        best = min([best, *others], key=score)
         if best is before:
             break
     if best is state.best:

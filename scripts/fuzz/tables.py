@@ -51,7 +51,7 @@ CELLS = [
 ]
 OPTIONS = [{}, {}, {}, {"inputs": "u"}, {"decimal": ","}, {"day_first": True}, {"time": "x"}, {"run": "y"}]
 OPTIONS += [{"inputs": "u", "between": "linear"}, {"states": {"z": "x"}}, {"separator": " "}, {"time_unit": "ms"}]
-OPTIONS += [{"run": []}, {"run": "well"}, {"step": 2}, {"ignore": "x"}, {"states": ["a", "b"]}]
+OPTIONS += [{"run": []}, {"run": "well"}, {"run": "group"}, {"step": 2}, {"ignore": "x"}, {"states": ["a", "b"]}]
 
 
 def content(data: bytes) -> bytes:

@@ -10,6 +10,7 @@ from eqdisc import thresholds
 from eqdisc.data.inputs import DOSE, Array
 from eqdisc.data.samples import TIME, Samples
 from eqdisc.models.sindy import Sindy
+from eqdisc.parallel import mapped
 from eqdisc.search.linear_structure import linear_structures, rectified_structures
 from eqdisc.search.modes import Response, Solved
 from eqdisc.search.realisation import Realisation
@@ -79,7 +80,7 @@ def _linear(task: Task, highest: int) -> Iterator[dict[str, Any]]:
                 yield realisation.options
 
     responses = [Response(samples, k) for k in range(samples.dim)]
-    found = [linear_structures(response, floor, 3, highest) for response, floor in zip(responses, least, strict=True)]
+    found = mapped(lambda k: linear_structures(responses[k], least[k], 3, highest), range(samples.dim))
     yield from written(found)
     y, left = responses[0].y, min((solved.residual.std() for _, solved in found[0]), default=0)
     if samples.dim == 1 and driven and abs(y.min()) < 0.05 * y.max() and left > 0.15 * y.std():

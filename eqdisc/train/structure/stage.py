@@ -1,8 +1,9 @@
 """The default takes its own advice: where the first fit leaves structure, other structures challenge it in turn."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -32,27 +33,29 @@ def challenge(task: Task, state: State, *, stages: Sequence[Stage]) -> State:
     if not (queue := state.memo["queue"]):
         return state
 
-    def wanted(structure: dict[str, Any]) -> bool:
-        return _is_worth_trying(structure, state, Standing(*state.memo["standing"]))
+    def rivals(structure: dict[str, Any]) -> Iterable[tuple[State, Standing]]:
+        found = _rivals(root, structure, stages)
+        return list(found) if len(taken) > 1 else found
 
-    def rivals(structure: dict[str, Any]) -> list[tuple[State, Standing]] | None:
-        return list(_rivals(root, structure, stages)) if wanted(structure) else None
-
-    # With more cores, a step takes more challengers. Whether one counts is still decided in its turn.
+    # With more cores, a step fits several linear structures in advance. Whether one counts is decided in its turn.
     threads = cores() > 1 and state.best.fit.suits_threads
-    taken, state = queue[: 2 * cores() if threads else 1], replace(state, again=True)
-    for structure, found in zip(taken, in_advance(rivals, taken, threads=threads), strict=True):
+    taken = [*takewhile(_is_linear, queue[: 4 * cores() * threads])] or queue[:1]
+    for structure, found in zip(taken, in_advance(rivals, taken, threads=len(taken) > 1), strict=True):
         state = state.noting(queue=state.memo["queue"][1:])
-        for rival, standing in (rivals(structure) if found is None else found) or () if wanted(structure) else ():
-            state = _better(state, rival, standing)
-    return state
+        if _is_worth_trying(structure, state, Standing(*state.memo["standing"])):
+            for rival, standing in found:
+                state = _better(state, rival, standing)
+    return replace(state, again=True)
+
+
+def _is_linear(structure: Mapping[str, Any]) -> bool:
+    return "equations" in structure and not structure.get("process_noise")
 
 
 def _rivals(root: Task, structure: dict[str, Any], stages: Sequence[Stage]) -> Iterator[tuple[State, Standing]]:
     """The fits that a structure leads to, for as long as they are of use."""
-    linear = "equations" in structure and not structure.get("process_noise")
     with suppress(FitError, InputError, np.linalg.LinAlgError):
-        for rival in written.fitted(root, structure) if linear else [_searched(root, structure, stages)]:
+        for rival in written.fitted(root, structure) if _is_linear(structure) else [_searched(root, structure, stages)]:
             own = rival.structure or {}
             price = own.get("price", 0) + thresholds.SWITCH_COST * ("cuts" in own)
             yield rival, (standing := Standing.of(root.of(rival), rival.best, price))
