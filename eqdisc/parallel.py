@@ -101,6 +101,8 @@ def _wait_for(team: _Team, futures: Iterable[Future]) -> None:
 
 def blocks(count: int, numbers: int, least: int = 1) -> list[slice]:
     """Even parts of `count` items that hold so many `numbers` each, with at `least` so many items to a part."""
+    if count * numbers < 2 * _BLOCK:
+        return [slice(0, count)]
     parts = max(min(count * numbers // _BLOCK, count // least), 1)
     parts = min(parts + (parts > 1 and parts % 2), max(count, 1))
     return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]

@@ -259,16 +259,16 @@ def _run(
     r, g, z = np.empty((longest, batch)), np.empty((longest, batch)), np.empty((points.shape[1], batch))
     for start in range(0, n, _BATCH):
         m = min(batch, n - start)
-        for s in range(m):
-            for a in range(len(z)):
-                z[a, s] = points[start + s, a]
+        for a in range(len(z)):
+            for s in range(m):
+                z[a, s] = points[np.uint64(start + s), a]
         f, df = np.zeros((dim, m)), np.zeros((dim * by, m))
         for term in range(len(ends) - 1):
             first, last = ends[term], ends[term + 1]
             forward(code, numbers, first, last, z, constants, r, m)
             if len(values):
                 for s in range(m):
-                    values[start + s, term] = r[last - first - 1, s]
+                    values[np.uint64(start + s), term] = r[last - first - 1, s]
             if len(slopes) or len(tangents):
                 _backward(code, first, last, r, g, m)
             for k in range(dim):
@@ -284,9 +284,10 @@ def _run(
                             df[k * by + a, s] += w * g[i, s]
                     elif kind == CONSTANT and a < tangents.shape[2]:
                         for s in range(m):
-                            tangents[start + s, k, a + b * int(z[-1, s])] += w * g[i, s]
-        for s in range(m):
-            for k in range(dim):
-                rates[start + s, k] = f[k, s]
-                for a in range(by):
-                    slopes[start + s, k, a] = df[k * by + a, s]
+                            tangents[np.uint64(start + s), k, np.uint64(a + b * int(z[-1, s]))] += w * g[i, s]
+        for k in range(dim):
+            for s in range(m):
+                rates[np.uint64(start + s), k] = f[k, s]
+            for a in range(by):
+                for s in range(m):
+                    slopes[np.uint64(start + s), k, a] = df[k * by + a, s]

@@ -10,7 +10,7 @@ SymPy is too slow for the term search, so it is used only to show the outcome.
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -97,6 +97,7 @@ def summands(expr: Expr) -> list[Expr]:
     return [*summands(expr[1]), *summands(expr[2])] if expr[0] == "add" else [expr]
 
 
+@lru_cache(maxsize=20_000)
 def factorise(expr: Expr) -> tuple[float, frozenset[tuple[Expr, float]]]:
     """A product's number, and its other factors with their exponents: the same however the product is written."""
     number, exponents = 1.0, dict[Expr, float]()

@@ -78,7 +78,7 @@ class Library:
         self.form_of = np.array([forms.setdefault((terms[j].expr, d), len(forms)) for j, d, _ in columns], dtype=int)
         self._speed = 1 / np.max(np.abs(self.direction_of) / region.rates, axis=1)
         costs = np.array([term.cost for term in self.terms])
-        holds = np.array([np.isin(base.signature.states, variables(term.expr)) for term in self.terms])
+        holds = np.array([[state in variables(term.expr) for state in base.signature.states] for term in self.terms])
         foreign = ~(holds[self.term_of] & (self.direction_of != 0)).any(axis=1)
         self.term_cost = (1 - thresholds.REUSE_SHARE) * costs
         self.column_cost = (
@@ -136,7 +136,9 @@ class Library:
 
         The constant term may then have to cancel it, so that counts as small.
         """
-        rms, spread = np.sqrt(np.mean(values**2, axis=0)), _FAR_FROM_ZERO * values.std(axis=0)
+        mean = np.full(len(values), 1 / len(values)) @ values
+        variance = np.einsum("ij,ij->j", centred := values - mean, centred) / len(values)
+        rms, spread = np.sqrt(variance + mean**2), _FAR_FROM_ZERO * np.sqrt(variance)
         return np.where(spread > 1e-12 * rms, np.minimum(rms, spread), rms / self._offset)
 
     def sensitivity(self, columns: Array, z: Array, transfer: Array, tuned: Mapping[str, float]) -> Array:

@@ -139,11 +139,18 @@ class SymbolicField(Field):
         )
         self._set(parameters)
 
+    def __copy__(self) -> Self:
+        """Several times as quick as the default, and every training step makes a copy."""
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__.copy()
+        return other
+
     def _set(self, parameters: Array) -> None:
         self.parameters = np.array(parameters, dtype=float)
         self.weights, self.values = self.parameters[: len(self.free)], self.parameters[len(self.free) :]
-        self._matrix = self._directions.copy()
-        self._matrix[self._free] *= self.weights[:, None]
+        factors = np.ones((len(self.parts), 1))
+        factors[self._free, 0] = self.weights
+        self._matrix = self._directions * factors
         self.table = np.concatenate([self.values, np.exp(self.effects.T).ravel()]) if self.varying else self.values
 
     def _compiled(self, exprs: Sequence[Expr], names: Sequence[str], *, joint: bool = False) -> Program:

@@ -1,10 +1,11 @@
 """Beam search over the subsets of a regression's columns, by adding, dropping and swapping one at a time."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
-from eqdisc.compiled import kernel
+from eqdisc.compiled import inner_kernel, kernel
 from eqdisc.data.trajectories import Array
 from eqdisc.estimate.normal_equations import gram_matrix
 
@@ -41,18 +42,17 @@ def best_subsets(
     count, most = a.shape[1], len(size_cost) - 1
     rows = a.T
     # Few rows of a large Gram matrix are ever needed.
-    known = np.full(count, count <= 200 or len(b) > 8 * count)
-    gram = gram_matrix(a) if known.all() else np.empty((count, count))
+    known = np.full(count, whole := count <= 200 or len(b) > 8 * count)
+    gram = gram_matrix(a) if whole else np.empty((count, count))
     diagonal = np.einsum("ij,ij->j", a, a) * (1 + 1e-13) + 1
-    marks = np.random.default_rng(0).integers(1, 2**62, size=(count,))
+    marks = _marks(count)
     supports = np.zeros((most + 1, width, most + 1), dtype=np.int64)
     scores, keys = np.full((most + 1, width), np.inf), np.zeros((most + 1, width), dtype=np.int64)
     waiting = np.zeros((most + 1, width), dtype=np.bool_)
     pull, total = rows @ b, float(b @ b)
 
     def expand(support: Array) -> None:
-        missing = support[~known[support]]
-        if len(missing):
+        if not whole and len(missing := support[~known[support]]):
             gram[missing], known[missing] = rows[missing] @ a, True
         _expand(
             support, gram, diagonal, pull, total, terms, column_cost, term_cost, size_cost, weight,
@@ -64,19 +64,36 @@ def best_subsets(
             expand(np.array(first, dtype=np.int64))
     for _ in range(40 * width):
         reach = int(scores.min(axis=1).argmin()) + _LOOKAHEAD
-        sizes = np.flatnonzero(waiting[: max(reach, len(seed), least) + 1].any(axis=1))
-        if not len(sizes):
+        sizes = np.flatnonzero(waiting[: max(reach, len(seed), least) + 1].any(axis=1)).tolist()
+        if not sizes:
             break
         for size in sizes:
-            slot = np.where(waiting[size], scores[size], np.inf).argmin()
-            if waiting[size, slot]:
-                waiting[size, slot] = False
+            if (slot := _taken(scores, waiting, size)) >= 0:
                 expand(supports[size, slot, :size].copy())
-    found = zip(*np.nonzero(scores < np.inf), strict=True)
-    return sorted((float(scores[k, slot]), tuple(sorted(supports[k, slot, :k].tolist()))) for k, slot in found)
+    found = scores < np.inf
+    entries = zip(scores[found].tolist(), supports[found].tolist(), found.nonzero()[0].tolist(), strict=True)
+    return sorted((score, tuple(sorted(members[:size]))) for score, members, size in entries)
 
 
-@kernel
+@inner_kernel
+def _taken(scores: Array, waiting: Array, size: int) -> int:
+    """The slot of the best support of this size that is waiting, and now no longer is; −1 if there is none."""
+    best = -1
+    for slot in range(scores.shape[1]):
+        if waiting[size, slot] and (best < 0 or scores[size, slot] < scores[size, best]):
+            best = slot
+    if best >= 0:
+        waiting[size, best] = False
+    return best
+
+
+@lru_cache(16)
+def _marks(count: int) -> Array:
+    """A random word for each column, of which a support's hash is made."""
+    return np.random.default_rng(0).integers(1, 2**62, size=(count,))
+
+
+@inner_kernel
 def _offer(
     score: float,
     support: Array,

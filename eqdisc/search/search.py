@@ -1,7 +1,7 @@
 """Choosing terms: screen every subset on one linearisation, refit the best few, and linearise again."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from eqdisc.search.screen import Proposal, Screen
 from eqdisc.solve.collocation import Collocation
 
 _WIDTH, _LEADERS, _MOST_GUESSES, _MOST_TUNED = 6, 3, 10, 6
+_ROUGH = 0.01  # of how far a model is behind
 _DAMPING = 2.0  # per usual time step
 
 
@@ -97,25 +98,28 @@ class Search:
         screen = self.screen()
         reach = min(len(self.best.support), max(2, int(3e5 / self.best.fit.x.size / (len(self.best.support) + 1))))
         wanted = {len(self.best.support) + k: 1 for k in range(-reach, 3)} | ({} if size is None else {size: _LEADERS})
-        supports = []
-        for support, _ in screen.proposals(_WIDTH, size or 0):
+        supports = {}
+        for support, behind in screen.proposals(_WIDTH, size or 0):
             if wanted.get(len(support), 0) > 0:
                 wanted[len(support)] -= 1
-                supports.append(support)
+                # A model that is far behind need not be fitted as closely, unless it was asked for.
+                supports[support] = 0.0 if len(support) == size else _ROUGH * behind
         for support in supports:
             earlier = self.tried.get(support)
             if (
                 earlier is None or earlier.score > self.best.score + thresholds.SEARCH_MARGIN
             ):  # it was given up on, perhaps unconverged
                 self.tried.pop(support, None)
-        self.refit(screen, supports, patient=True)
+        self.refit(screen, supports, patient=True, tolerances=supports)
 
     def _shortlist(self, proposals: list[Proposal], leaders: int) -> list[Support]:
         """The leaders, and the best of each smaller size whose inner constants are still only guesses."""
-        library, forms = self.library, set()
+        library, forms, any_inner = self.library, set(), self.library.inner.any()
         first: list[Support] = []
         guessed: defaultdict[int, list[Proposal]] = defaultdict(list)
         for support, behind in proposals:
+            if len(first) == leaders and not any_inner:
+                break
             form, size = tuple(sorted(library.form_of[list(support)])), len(support)
             if form in forms:
                 continue
@@ -128,7 +132,13 @@ class Search:
         return [*first, *(guess.support for guess in guesses[:_MOST_GUESSES])]
 
     def refit(
-        self, screen: Screen, supports: Iterable[Support], *, keep_nodes: bool = False, patient: bool = False
+        self,
+        screen: Screen,
+        supports: Iterable[Support],
+        *,
+        keep_nodes: bool = False,
+        patient: bool = False,
+        tolerances: Mapping[Support, float] = frozendict(),
     ) -> None:
         current, new = screen.current, [support for support in dict.fromkeys(supports) if support not in self.tried]
 
@@ -144,7 +154,12 @@ class Search:
 
             field, x = screen.start(support, keep_nodes=keep_nodes)
             fit = minimise(
-                current.fit.problem, field, x, steps=8 if patient else 12, abandon=None if patient else abandon
+                current.fit.problem,
+                field,
+                x,
+                steps=8 if patient else 12,
+                abandon=None if patient else abandon,
+                tolerance=max(tolerances.get(support, 0), thresholds.DEVIANCE_TOLERANCE),
             )
             return replace(current, fit=fit, support=support) if fit else None, hopes
 

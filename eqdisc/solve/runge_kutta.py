@@ -17,9 +17,9 @@ def integrate(field: Field, x0: Array, h: Array, context: Array, substeps: int =
     (n, dim), x = x0.shape, x0
     curves, z = np.empty((n, h.shape[1] + 1, dim)), np.empty((n, field.signature.width))
     curves[:, 0], states, rest = x0, z[:, :dim], z[:, dim:]
-    fractions = np.linspace(0, 1, 2 * substeps + 1)[:, None, None]
+    shares = on_parabola(np.eye(3)[None], np.linspace(0, 1, 2 * substeps + 1)[:, None])
     for i, half in enumerate(h.T[:, :, None] / (2 * substeps)):
-        contexts = on_parabola(context[:, i], fractions)
+        contexts = (shares @ context[:, i]).swapaxes(0, 1)
         for j in range(0, 2 * substeps, 2):
             states[:], rest[:] = x, contexts[j]
             a = half * field.rates(z)

@@ -108,6 +108,7 @@ def use_all_data(task: Task, state: State) -> State:
 def review_outliers(task: Task, state: State) -> State:
     """Judge the outliers again, since some were set aside by a model that has since improved."""
     best = state.best
-    if best.fit.problem.noise.excess.any():
-        best = refit(task, best, with_fitted_noise(task, best.fit))
+    if not best.fit.problem.noise.excess.any():
+        return state
+    best = refit(task, best, with_fitted_noise(task, best.fit))
     return replace(state, candidates=(best, *state.candidates[1:]))

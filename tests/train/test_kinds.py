@@ -28,7 +28,7 @@ class Killer(Callback):
 @pytest.mark.parametrize("name", [name for name in KINDS if name != "network"])
 def test_a_fit_that_is_killed_again_and_again_ends_as_one_that_is_not(name, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("eqdisc.fitting.page", lambda result: "")
+    monkeypatch.setattr("eqdisc.fitting.page", lambda *_: "")
     (data, model), killer, result = KINDS[name](), Killer(), None
     while result is None:
         with suppress(KeyboardInterrupt):
