@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 from hydra.experimental.callback import Callback
 from omegaconf import OmegaConf
+from threadpoolctl import threadpool_limits
 
 from eqdisc.cli.app import Settings
 from eqdisc.cli.arguments import shell_word
@@ -64,7 +65,8 @@ def job(settings: Settings, folder: Path, overrides: list[str]) -> None:
             raise InputError("A sweep gives each job one device. Leave out trainer.devices, or run the fit alone.")
         work = prepared(settings, folder, tell=False, overrides=_varying(overrides))
         began = time.perf_counter()
-        outcome = work()[0].verdict
+        with threadpool_limits(1):  # the other cores have other jobs
+            outcome = work()[0].verdict
         record(seconds=time.perf_counter() - began)
     except EqdiscError as error:
         record(error=(outcome := str(error)))

@@ -4,6 +4,7 @@ The filter gives it by Laplace's approximation. Gauss-Newton lowers only the squ
 parameters change the innovations' spread. A quasi-Newton method on the whole deviance removes that bias.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from eqdisc.estimate.fit import Fit
 from eqdisc.estimate.optimiser import minimise
 from eqdisc.estimate.problem import Estimate, Problem
 from eqdisc.measurement.noise import PRECISION
+from eqdisc.parallel import mapped
 
 _REACH = 3.0  # in the logarithm of a variance, or in standard errors, from one linearisation
 _LEAST_NOISE = 30 * PRECISION  # of a channel's variation
@@ -86,23 +88,27 @@ class Marginal:
         fit = Fit.if_finite(*self.at(vector), free=False, step=None if self._moves else self.fit.step)
         return fit.rss + fit.log_determinant if fit else 1e12
 
+    def _each(self, function: Callable[[Array], float], vectors: Iterable[Array]) -> list[float]:
+        return mapped(function, vectors, threads=self.fit.suits_threads)
+
     def lowest(self) -> tuple[Array, float]:
         """The best vector within reach, and how much it gains."""
         before = self(np.zeros(self.size))
         found = minimize(
             lambda vector: self(vector) - before, np.zeros(self.size), method="L-BFGS-B",
             bounds=[(max(end, -_REACH), _REACH) for end in self.low],
-            options={"eps": 1e-5, "gtol": 0.02, "ftol": 1e-4 if self._moves else 3e-3, "maxiter": 30},
+            options={"eps": 1e-5, "gtol": 0.02, "ftol": 1e-4 if self._moves else 3e-3, "maxiter": 30, "workers": self._each},
         )  # fmt: skip
         return found.x, -found.fun
 
     def covariance(self) -> Array:
         """Of the vector, from second differences. No direction is taken as less certain than the reach allows."""
         probes, middle = _PROBE * np.eye(self.size), np.maximum(self.low + _PROBE, 0)
-        here = self(middle)
-        bends = np.diag([self(middle + probe) + self(middle - probe) - 2 * here for probe in probes])
-        for i, j in combinations(range(self.size), 2):
-            both = self(middle + probes[i] + probes[j]) + self(middle - probes[i] - probes[j]) - 2 * here
+        here, pairs = self(middle), list(combinations(range(self.size), 2))
+        ways = [*probes, *(probes[i] + probes[j] for i, j in pairs)]
+        found = self._each(lambda way: self(middle + way) + self(middle - way) - 2 * here, ways)
+        bends = np.diag(found[: self.size])
+        for (i, j), both in zip(pairs, found[self.size :], strict=True):
             bends[i, j] = bends[j, i] = (both - bends[i, i] - bends[j, j]) / 2
         curvatures, axes = np.linalg.eigh(bends / (2 * _PROBE**2))
         return axes / np.maximum(curvatures, 0.02) @ axes.T

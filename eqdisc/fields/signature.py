@@ -79,6 +79,7 @@ class Region:
         starts: Known values at the start of each run, (runs, dim).
         sizes: The rms of each output, and of each dose where it is given.
         step: The usual time between samples.
+        output_pace: The rms slope of the outputs over their spread.
 
     The arrays are NaN where nothing is known, as for a hidden state.
     """
@@ -89,6 +90,7 @@ class Region:
     starts: Array
     sizes: Mapping[str, float] = field(default_factory=dict)
     step: float = 0.0
+    output_pace: float = 0.0
 
     @cached_property
     def rates(self) -> Array:
@@ -100,7 +102,7 @@ class Region:
     @property
     def pace(self) -> float:
         """A guess at the usual relative rate of change, where no state is measured."""
-        return 3 / float(np.ptp(self.points[:, TIME]) or 1)
+        return max(3 / float(np.ptp(self.points[:, TIME]) or 1), self.output_pace / 2)
 
     def filled(self, typical: Array) -> Region:
         """The region with each hidden state spread over its `typical` size, moving at the pace of the others."""

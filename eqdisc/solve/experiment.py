@@ -113,7 +113,8 @@ class _Pieces:
         # The first round only corrects the states at the cuts, and finds the slopes by which the past is interpolated.
         rounds = 2 + bool(len(self.doses)) if inner.any() else 1 + (signals.source < self.dim).any()
         for left in reversed(range(rounds)):
-            self._read_past(states, slopes)
+            if left == rounds - 1 or (signals.source < self.dim).any():  # the past of an input is known at once
+                self._read_past(states, slopes)
             self.step = step = collocation.linearise(self.wide, states, self.h, self.context)
             if len(self.doses):
                 z[:, : self.dim] = states[self.doses]
@@ -150,7 +151,7 @@ class _Pieces:
         """Put the pieces in order, and find the inputs and the switches at their starts, middles and ends."""
         mesh, steps, count = self.mesh, len(self.mesh.h), len(self.cuts.clock)
         cut = self.nodes_clock.searchsorted(self.cuts.clock, "right") - 1
-        idle = np.setdiff1d(np.arange(steps * noisy), mesh.at_samples[dosed] - 1)
+        idle = np.delete(np.arange(steps), mesh.at_samples[dosed] - 1) if noisy else dosed[:0]
         owner = np.r_[np.arange(steps), cut, mesh.at_samples[dosed] - 1, idle]
         within = (self.cuts.clock - self.nodes_clock[cut]) / np.diff(self.nodes_clock)[cut]
         fraction = np.r_[np.zeros(steps), within, np.ones(len(dosed) + len(idle))]

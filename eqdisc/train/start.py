@@ -2,13 +2,14 @@
 
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
 from eqdisc import thresholds
 from eqdisc.data.inputs import Array
 from eqdisc.data.mesh import Mesh
+from eqdisc.errors import FitError
 from eqdisc.estimate import residuals
 from eqdisc.estimate.fit import BUSY, Fit
 from eqdisc.estimate.optimiser import minimise
@@ -40,7 +41,8 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
     slacks = (
         (thresholds.MIDDLE, thresholds.FIRM, thresholds.FIRM / 10) if hidden else (thresholds.LOOSE, thresholds.MIDDLE)
     )
-    starts = islice(task.starts(guess), max(12, int(1e5 / len(mesh) / task.signature.dim)))
+    pilots = [] if library else _pilots(task, guess)
+    starts = chain(pilots, islice(task.starts(guess), max(12, int(1e5 / len(mesh) / task.signature.dim))))
 
     def fitted(numbered: tuple[int, tuple[Field, Array]]) -> tuple[list[Candidate], list[Candidate]]:
         """What one start gives, with slack and over whole runs."""
@@ -62,9 +64,11 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
 
     threads = isinstance(task.model, Formula) and halfway.size >= BUSY
     with closing(in_advance(fitted, enumerate(starts), threads=threads)) as attempts:
-        for loose, firm in attempts:
+        for count, (loose, firm) in enumerate(attempts, 1):
             found, whole = found + loose, whole + firm
             if loose and not (library or loose[0].fit.field.prior()) and _is_settled(whole or found):
+                break
+            if count == len(pilots) and found and _confirms(whole or found, pilots[0][0]):
                 break
     if not library:
         return ranked(whole or found, 6)
@@ -72,6 +76,25 @@ def start(task: Task, state: State, guess: str = "smoothed") -> State:
     tier = int(guess == "smoothed")
     opened = Search(ranked(found, 1).best, tier=tier).open()
     return State((climb(refit(task, opened, opened.fit.problem), tier=tier),))
+
+
+def _pilots(task: Task, guess: str) -> list[tuple[Field, Array]]:
+    """For a long record, the best fits of a formula to its beginning, where many starts cost little."""
+    if not isinstance(task.model, Formula) or task.model.by_run or task.model.varies or not task.head:
+        return []
+    try:
+        found = start(task.head, State(), guess).candidates
+    except FitError:
+        return []
+    close = (c.fit for c in found if c.score < found[0].score + thresholds.SEARCH_MARGIN)
+    return [(fit.field, fit.problem.scale) for fit in islice(close, 3)]
+
+
+def _confirms(found: list[Candidate], pilot: Field) -> bool:
+    """Whether the best fit to the whole record is near the pilot's, and leaves nothing unexplained."""
+    fit = min(found, key=lambda candidate: candidate.score).fit
+    near = np.allclose(fit.field.parameters, pilot.parameters, rtol=0.2, atol=0)
+    return near and fit.converged and not residuals.is_structured(fit)
 
 
 def _over_whole_runs(task: Task, candidate: Candidate) -> list[Candidate]:

@@ -237,6 +237,8 @@ class Task:
             name: float(np.sqrt(np.mean(c[np.abs(c) > 0] ** 2))) for name, c in columns.items() if (np.abs(c) > 0).any()
         }
         sizes = dict.fromkeys(columns, 1.0) | sizes
+        slopes, spreads = guess.curve(rows, 1)[:, s.dim :], guess.curve(rows)[:, s.dim :].std(axis=0)
+        paces = np.sqrt(np.mean(slopes**2, axis=0)) / np.fmax(spreads, 0.5 * s.scale[s.dim :])
         return Region(
             signature,
             points,
@@ -244,6 +246,7 @@ class Task:
             self.known_starts,
             sizes,
             s.step,
+            float(np.fmax.reduce(paces, initial=0.0)),
         )
 
     def starts(self, guess: str) -> Iterator[tuple[Field, Array]]:
@@ -284,6 +287,14 @@ class Task:
         if not np.array_equal(part.measured, samples.measured) or self.signature.outputs:
             return self
         return Task(self.data, self.model, seed=self.seed, weighted=self.weighted, stated=self.stated, samples=part)
+
+    @cached_property
+    def head(self) -> Task | None:
+        """The beginning of a long record, if that holds readings of every channel."""
+        part = self.samples[:_EXCERPT]
+        if len(self.samples) < 3 * _EXCERPT or not np.array_equal(part.measured, self.samples.measured):
+            return None
+        return Task(self.given, self.model, seed=self.seed, weighted=self.weighted, stated=self.stated, samples=part)
 
     @cached_property
     def pace(self) -> float:
