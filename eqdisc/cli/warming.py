@@ -18,7 +18,7 @@ from eqdisc.estimate.kalman import _smooth
 from eqdisc.expressions.program import _run
 from eqdisc.search.beam import _expand
 
-# Each argument's kind (float, integer, boolean or None) and number of axes, in the order in which a fit needs the kernels.
+# Each argument's kind (float, integer, boolean or None) and number of axes. A fit needs the kernels in this order.
 KERNELS: dict[Any, str] = {
     _run: "i2 f1 i1 i0 f2 f1 f2 f2 f2 f3 f3",
     _smooth: "f3 b1 b2 f3 f2 f1 f3 f2 f1 f2 f2 f1 f1 n0",

@@ -10,7 +10,7 @@ import numpy as np
 
 from eqdisc.data.inputs import Array
 from eqdisc.data.mesh import Mesh
-from eqdisc.estimate import memory
+from eqdisc.estimate.memory import Footprint
 from eqdisc.estimate.problem import Problem
 from eqdisc.fields.field import Field
 from eqdisc.fields.observation import Reading
@@ -68,7 +68,7 @@ def padded(values: Array, size: int, axis: int = 1) -> Array:
 def _grown(system: System, count: int) -> tuple[System, int]:
     """The system with more states that never change, and the index of the first of them."""
     size = (first := system.process.shape[1]) + count
-    memory.check_nodes(len(system.process), first, 0, size=size)
+    Footprint(first, 0, size=size, pieces=True).check(len(system.process))
     transition, process = (padded(padded(part, size), size, 2) for part in system[:2])
     transition[:, range(first, size), range(first, size)] = 1.0
     rows, opening = (None if part is None else padded(part, size, part.ndim - 1) for part in system[2:])

@@ -126,7 +126,7 @@ class Fit:
         return self._holder.get().filter.whiten(columns)
 
     def whiten_shifts(self, shifts: Array) -> Array:
-        """A column of the regression for each state, if its predicted readings alone rise by `shifts` (samples, dim)."""
+        """A column of the regression for each state, if only its predictions rise by `shifts` (samples, dim)."""
         return self._holder.get().filter.whiten_shifts(self.problem.mesh.scatter(shifts, 0.0))
 
     def by_sample(self, rows: Array) -> Array:

@@ -10,8 +10,6 @@ from eqdisc.estimate.kalman import Filter
 from eqdisc.estimate.problem import Estimate
 from eqdisc.fields.transition import Step
 
-_LARGE = 8_000_000  # numbers
-
 
 class Linearisation:
     """The arguments are those of a `Fit`.
@@ -56,8 +54,8 @@ class Holder:
     """Keeps a linearisation. Only one large one is in memory at a time, and another is made again when it is wanted."""
 
     def __init__(self, estimate: Estimate, free: bool, step: Step | None):
-        self._arguments, (nodes, dim) = (estimate, free, step), estimate.x.shape
-        self.is_large = nodes * (dim * (7 * dim + 2 * free * len(estimate.field.parameters)) + 15) > _LARGE
+        self._arguments, footprint = (estimate, free, step), estimate.problem.footprint(estimate.field)
+        self.is_large = (footprint if free else footprint._replace(parameters=0)).is_large(len(estimate.x))
         self.held: Linearisation | None = None
 
     def get(self) -> Linearisation:

@@ -97,7 +97,8 @@ class Marginal:
         found = minimize(
             lambda vector: self(vector) - before, np.zeros(self.size), method="L-BFGS-B",
             bounds=[(max(end, -_REACH), _REACH) for end in self.low],
-            options={"eps": 1e-5, "gtol": 0.02, "ftol": 1e-4 if self._moves else 3e-3, "maxiter": 30, "workers": self._each},
+            options={"eps": 1e-5, "gtol": 0.02, "ftol": 1e-4 if self._moves else 3e-3, "maxiter": 30,
+                     "workers": self._each},
         )  # fmt: skip
         return found.x, -found.fun
 

@@ -13,7 +13,7 @@ from eqdisc.data.artefacts import Flag
 from eqdisc.data.mesh import Mesh
 from eqdisc.data.samples import Samples
 from eqdisc.data.trajectories import Array
-from eqdisc.estimate import memory
+from eqdisc.estimate.memory import Footprint
 from eqdisc.fields.field import Field
 from eqdisc.fields.observation import Observation
 from eqdisc.fields.transition import Transition
@@ -157,6 +157,9 @@ class Problem:
         blocks[:, : len(eye), : len(eye)] += process[:, :, None] * eye
         return blocks, np.where(self.seen, _WHITE_SHARE * variance + excess, np.inf)
 
+    def footprint(self, field: Field) -> Footprint:
+        return Footprint(self.dim, len(field.parameters), field.signature.width, pieces=self.transition.has_pieces)
+
     def beyond_limits(self, predicted: Array) -> tuple[Array, Array]:
         """How many noise deviations beyond its limit each censored reading is `predicted`, and that deviation."""
         censored = self.samples.censored
@@ -212,7 +215,7 @@ class Problem:
         if not self.transition.divisible:
             return self, x
         mesh, least = self.mesh, Mesh.even_pieces(self.samples)
-        room = min(_MOST_NODES // self.dim, memory.most_nodes(self.dim, len(field.parameters)) // 2)
+        room = min(_MOST_NODES // self.dim, self.footprint(field).most_nodes // 2)
         if len(mesh) == least.sum() + 1 >= room:
             return self, x
         step = self.transition.linearise(field, x, mesh)

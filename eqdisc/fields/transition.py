@@ -64,10 +64,11 @@ class Transition(ABC):
         is_flow: Whether it solves x' = f(x) and nothing else, as the error budget and the rollouts assume.
         starts, jumps: For some states by their index: the formula of the start, and of what a dose adds.
         divisible: Whether an interval between two samples may be cut into several steps.
+        has_pieces: Whether it cuts each step once more, at its own events.
     """
 
     kind: ClassVar[str] = "other"
-    is_flow = divisible = False
+    is_flow = divisible = has_pieces = False
     starts: Mapping[int, Expr] = frozendict()
     jumps: Mapping[int, Expr] = frozendict()
 

@@ -30,7 +30,7 @@ _FRACTIONS = np.array([0, 0.5, 1])
 
 class Experiment(Scheduled):
     kind = "experiment"
-    divisible = True
+    divisible = has_pieces = True
 
     def __init__(
         self, starts: Mapping[int, Expr] | None = None, jumps: Mapping[int, Expr] | None = None, *, noisy: bool = False

@@ -7,7 +7,7 @@ import numpy as np
 
 from eqdisc import thresholds
 from eqdisc.errors import InputError
-from eqdisc.estimate import memory, residuals
+from eqdisc.estimate import residuals
 from eqdisc.search.score import Alternative, Candidate
 from eqdisc.search.search import Search
 from eqdisc.train.hausdorff import minimise_hausdorff
@@ -25,7 +25,9 @@ def explain_correlation(task: Task, state: State) -> State:
     if best.fit.problem.is_random or not residuals.is_structured(best.fit):
         return state
     plain = task.transition.is_flow and not (task.signature.outputs or best.fit.problem.noise.family.any())
-    plain &= len(best.fit.x) < memory.most_nodes(task.signature.dim, best.fit.size, size=2 * task.signature.dim)
+    plain &= (
+        len(best.fit.x) < best.fit.problem.footprint(best.fit.field)._replace(size=2 * task.signature.dim).most_nodes
+    )
     for _ in range(3 * (task.weighted and not is_short(best) and plain)):
         problem = residuals.with_memory(other.fit)
         if problem.noise.memory.max() > thresholds.LONGEST_MEMORY:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from eqdisc import options
-from eqdisc.data.mesh import Mesh
 from eqdisc.errors import InputError
-from eqdisc.estimate import memory
 from eqdisc.models.formula import Formula
 from eqdisc.models.network import NeuralModel
 from eqdisc.models.reactions import ReactionModel
@@ -16,12 +14,11 @@ from eqdisc.train.composition import compose_laws
 from eqdisc.train.network import newton, shallow, twin
 from eqdisc.train.network.descent import at_best, descend_rollouts, descend_weak_form
 from eqdisc.train.network.start import network_of, on_samples, untrained
+from eqdisc.train.size import check_size
 from eqdisc.train.start import start
 from eqdisc.train.state import Recipe, Stage, State
 from eqdisc.train.structure.stage import challenge
 from eqdisc.train.task import Task
-
-_USUAL_TERMS = 6  # in an equation that is yet to be found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +41,7 @@ class Shooting(Recipe):
                 raise InputError("A PEtab problem states its own noise. Leave out noise= and p.")
             return multistart.stages()
         if (model := network_of(task)) is None:
-            _check_size(task)
+            check_size(task)
             return wide.stages() if wide.is_wide(task) else scored_stages(self.p, structure=task.model.is_open)
         return [
             *first_stages(task, model),
@@ -58,14 +55,6 @@ class Shooting(Recipe):
             Stage("roll out", descend_rollouts, 10),
             Stage("roll out", close_network, closing=True),
         ]
-
-
-def _check_size(task: Task) -> None:
-    """Refuse at once what would not fit in memory."""
-    signature, nodes = task.signature, 1 + int(Mesh.even_pieces(task.samples, task.transition.divisible).sum())
-    memory.check_nodes(nodes, signature.dim, _USUAL_TERMS * signature.dim, width=signature.width)
-    first = next(task.excerpt.starts("smoothed"))[0]
-    memory.check_nodes(nodes, signature.dim, len(first.parameters), width=signature.width)
 
 
 def first_stages(task: Task, model: NeuralModel, size: int | None = None) -> list[Stage]:

@@ -28,6 +28,7 @@ from eqdisc.solve.collocation import Collocation
 
 _REGION_POINTS = 1500
 _EXCERPT, _STRETCH = 2000, 250  # samples
+_KEPT = 2_000_000  # values, in the tasks of the structures that were used last
 _SPREAD = 0.3  # the first guess of how much a constant varies between runs, in its logarithm
 _HELD_OUT = 14  # one stretch in this many
 
@@ -112,15 +113,18 @@ class Task:
         root = self.root
         if structure is None:
             return root
-        if (key := repr(structure)) not in root._structures:
+        if (other := root._structures.pop(key := repr(structure), None)) is None:
             model = root.model.restructured(structure)
             other = Task(
                 root.given, model, seed=root.seed, weighted=root.weighted, stated=root.stated, hardware=root.hardware
             )
             cuts = np.isin(other.samples.rows, structure.get("cuts", []))
             other.samples, other.guide = (replace(s, first=s.first | cuts) for s in (other.samples, other.guide))
-            other.root, root._structures[key] = root, other
-        return root._structures[key]
+            other.root = root
+        root._structures[key] = other
+        for old in list(root._structures)[: -max(_KEPT // root.samples.y.size, 2)]:
+            root._structures.pop(old, None)
+        return other
 
     def of(self, state: Any) -> Task:
         """The task under a state's structure, and its rules for the inputs."""

@@ -5,9 +5,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from matplotlib.image import imread
+from threadpoolctl import threadpool_limits
 
 import eqdisc
 from eqdisc.cli import build
+from eqdisc.parallel import cores
+from eqdisc.train.shooting import Shooting
 
 SMALL = "train -m system=linear starts.steps=1 --out sweep"
 IN_TURN = f"{SMALL} hydra.launcher.n_jobs=1"
@@ -22,6 +25,18 @@ def test_a_sweep_ends_with_one_table_and_one_plot(command):
     assert list(table["E_total"]) == pytest.approx([eqdisc.load(f"sweep/{job}").budget.E_total for job in table["job"]])
     assert 10 * table["field_error"][:2].max() < table["field_error"][2:].min() < 0.1
     assert imread("sweep/sweep.png").std() > 0
+
+
+def test_a_job_takes_one_core(command, monkeypatch):
+    taken, stages = [], Shooting.stages
+    monkeypatch.setattr("os.process_cpu_count", lambda: 2)
+    monkeypatch.setattr(Shooting, "stages", lambda *arguments: taken.append(cores()) or stages(*arguments))
+
+    with threadpool_limits(2):
+        command(f"{IN_TURN} model=linear seed=0,1")
+        command("train system=linear starts.steps=1 model=linear --out alone")
+
+    assert taken == [1, 1, 2]
 
 
 @pytest.mark.parametrize("launcher", ["hydra.launcher.n_jobs=2", "hydra/launcher=local"])

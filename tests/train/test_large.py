@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lsim
 
 import eqdisc
 from eqdisc import thresholds
@@ -75,3 +76,17 @@ def test_many_states_are_discovered_from_a_long_chaotic_run():
 
     assert_recovers(result, truth, 0.02)
     assert result.verdict == "supported"
+
+
+@pytest.mark.parametrize("rows", [3000, 7000])
+def test_a_formula_whose_states_are_all_hidden_is_fitted_to_a_long_record(rows):
+    t, rng = np.arange(rows), np.random.default_rng(1)
+    u = np.repeat(rng.uniform(0, 1, rows // 20), 20)
+    y = 2 + lsim(([0.1], [1, 0.2, 0.1]), u, t, interp=False)[1] + rng.normal(0, 0.01, rows)
+    model = eqdisc.Formula({"x": "v", "v": "k*(u - x) - c*v"}, measured={"y": "x + offset"})
+
+    result = eqdisc.fit(eqdisc.Trajectories(t, y, ["y"], inputs={"u": u}, between="hold"), model)
+
+    assert result.constants.set_index("name").value.to_dict() == pytest.approx(
+        {"k": 0.1, "c": 0.2, "offset": 2}, rel=0.01
+    )
