@@ -35,6 +35,7 @@ from eqdisc.train import checkpoint
 from eqdisc.train.gradient import GradientDescent
 from eqdisc.train.network.start import network_of
 from eqdisc.train.shooting import Shooting
+from eqdisc.train.size import check_rows
 from eqdisc.train.state import Recipe, State, advanced, closed, share_done
 from eqdisc.train.task import Hardware, Stated, Task
 
@@ -152,6 +153,7 @@ class FieldModule(LightningModule):
         """Prepare for these data, as a `Trainer` does. Training starts afresh if they are not those of before."""
         if self._data is not None and self._data.data is data.data:
             return
+        check_rows(data.data, self.model)
         seed, weighted = self.settings["seed"], self.settings["noise"] == "auto"
         with np.errstate(all="ignore"), sharing_cores():
             self.task = Task(

@@ -103,6 +103,41 @@ def speed():
     compare("spring, interpolated input", eqdisc.fit(driven, eqdisc.Linear()), [1, 0], t, np.sin(1.7 * t))
 
 
+def long_record(rows=40_000, step=0.1):
+    """A driven cubic spring, beside the loop that one would write: RK4 in plain Python, at four steps a sample."""
+    rng, t = np.random.default_rng(0), step * np.arange(rows)
+    u = np.sin(t[:, None] * rng.uniform(0.1, 2, 9)).sum(axis=1) / 2
+
+    def loop(k, c, b, gain, count=rows, substeps=4):
+        def rates(x, v, w):
+            return v, -k * x - c * v - b * x**3 + gain * w
+
+        x, v, h, found = 0.0, 0.0, step / substeps, [(0.0, 0.0)]
+        for before, after in pairwise(u[:count].tolist()):
+            rise = (after - before) / substeps
+            for j in range(substeps):
+                w = before + j * rise
+                x1, v1 = rates(x, v, w)
+                x2, v2 = rates(x + h / 2 * x1, v + h / 2 * v1, w + rise / 2)
+                x3, v3 = rates(x + h / 2 * x2, v + h / 2 * v2, w + rise / 2)
+                x4, v4 = rates(x + h * x3, v + h * v3, w + rise)
+                x, v = x + h / 6 * (x1 + 2 * x2 + 2 * x3 + x4), v + h / 6 * (v1 + 2 * v2 + 2 * v3 + v4)
+            found.append((x, v))
+        return np.array(found)
+
+    y = loop(2, 0.3, 0.5, 1, 2000) + rng.normal(0, 0.003, (2000, 2))
+    data = eqdisc.Trajectories(t[:2000], y, ["x", "v"], inputs={"u": u[:2000]}, between="linear")
+    result = eqdisc.fit(data, eqdisc.Formula({"x": "v", "v": "-k*x - c*v - b*x^3 + gain*u"}))
+    constants = result.constants.set_index("name").value.to_dict()
+    exact = loop(**constants, substeps=128)
+    ours, our_time = timed(lambda: result.simulate([0, 0], t, {"u": u}).x)
+    band_time = timed(lambda: result.simulate([0, 0], t, {"u": u}).band)[1] - our_time
+    theirs, their_time = timed(lambda: loop(**constants))
+    errors = [np.abs(x - exact).max() / np.abs(exact).max() for x in (ours, theirs)]
+    print(f"\n{rows:,} samples: {1e3 * our_time:.0f} ms, error {errors[0]:.0e}; the band {1e3 * band_time:.0f} ms")
+    print(f"The loop: {1e3 * their_time:.0f} ms, error {errors[1]:.0e}", flush=True)
+
+
 def divergence():
     print("\n| Diverging system | Stops at time | CPU time |\n" + "|---" * 3 + "|")
     for name, equations, duration in (
@@ -149,6 +184,7 @@ def reports():
 
 if __name__ == "__main__":
     speed()
+    long_record()
     stiffness()
     divergence()
     reports()

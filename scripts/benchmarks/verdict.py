@@ -44,7 +44,9 @@ def case(kind, system, level, seed):
         return result, row | {"right": False}
     if kind == "A":
         result, row = timed_fit(xs, eqdisc.Sindy())
-        return result, row | {"right": system.predicts(list(result.equations.values()))[1]}
+        sides = list(result.equations.values())
+        plain = len(sides) == system.dim and all(s.free_symbols <= set(odebench.symbols(system.dim)) for s in sides)
+        return result, row | {"right": plain and system.predicts(sides)[1]}
     k, term = list(true)[system.rng("B", level, seed).integers(len(true))]
     forbidden = {f"x{k}": [str(term)]} if kind == "withheld" else ()
     result, row = timed_fit(xs, eqdisc.Sindy(degree=system.degree, functions=[], forbidden=forbidden))

@@ -1,6 +1,7 @@
 """The search for one equation's law: the front of misfit against price is grown from its cheap end."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -27,7 +28,8 @@ class Growth:
     """
 
     def __init__(self, editor: Editor, price: Callable[[Law], float], seeds: Sequence[Law], linear: Sequence[Expr]):
-        self._editor, self._price, self._linear, self.regression = editor, price, linear, editor.regression
+        self._editor, self._linear, self.regression = editor, linear, editor.regression
+        self._price = cache(lambda terms: price(Law(terms, {})))
         self.fitted: dict[tuple[Expr, ...], tuple[Solution, float]] = {}
         self.expanded: set[tuple[Expr, ...]] = set()
         for law in (*seeds, Law((), {})):
@@ -39,7 +41,7 @@ class Growth:
     def _keep(self, solution: Solution) -> None:
         old = self.fitted.get(terms := solution.terms)
         if solution.rss < (old[0].rss if old else np.inf):
-            self.fitted[terms] = solution, old[1] if old else self._price(solution.law)
+            self.fitted[terms] = solution, self._price(terms)
             if old and solution.rss < 0.7 * old[0].rss:
                 self.expanded.discard(terms)
 
@@ -101,7 +103,7 @@ class Growth:
         self.expanded.add(parent.terms)
         laws = {law.terms: law for law in reversed(list(self._editor.neighbours(parent, self._misfit)))}
         tried = [
-            (self.regression.started(law), self._price(law))
+            (self.regression.started(law), self._price(terms))
             for terms, law in laws.items()
             if len(terms) <= max(_MOST_TERMS, len(parent.terms) - 1) and terms not in self.expanded and law.is_flat
         ]
