@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -345,16 +346,17 @@ class SymbolicField(Field):
         return self.with_parameters(np.repeat(pooled.parameters, counts))
 
     def softened(self, z: Array, share: float) -> Self:
-        def soften(node: Expr) -> Expr:
-            if node[0] in ("num", "var"):
-                return node
-            if node[0] != "sign" or self.is_switch(node):
-                return (node[0], *map(soften, node[1:]))
-            size = np.abs(self.program((node[1],)).values(z, self.table)).max()
-            return ("tanh", mul(num(1 / (share * size or 1)), soften(node[1])))
-
         jumps = nodes_of("sign", (part.expr for part in self.parts))
-        return self if all(map(self.is_switch, jumps)) else self.replaced(soften)
+        return self if all(map(self.is_switch, jumps)) else self.replaced(partial(self._softened, z, share))
+
+    def _softened(self, z: Array, share: float, node: Expr) -> Expr:
+        if node[0] in ("num", "var"):
+            return node
+        children = [self._softened(z, share, child) for child in node[1:]]
+        if node[0] != "sign" or self.is_switch(node):
+            return (node[0], *children)
+        size = np.abs(self.program((node[1],)).values(z, self.table)).max()
+        return ("tanh", mul(num(1 / (share * size or 1)), *children))
 
     def is_switch(self, node: Expr) -> bool:
         return is_switch(node, self.signature)

@@ -11,19 +11,24 @@ from eqdisc.train.task import Task
 _USUAL_TERMS = 6  # in an equation that is yet to be found
 
 
-def check_rows(data: Trajectories, model: Model) -> None:
-    """What can be told before any work on the data. Networks and reaction models have no such limit."""
+def check_rows(data: Trajectories, model: Model, share: float = 1.0) -> None:
+    """What can be told before any work on the data. Networks and reaction models have no such limit.
+
+    Args:
+        share: How much of the memory the fit may have.
+    """
     if isinstance(model, NeuralModel | ReactionModel):
         return
     signature = (model := model.bound(data)).signature(data)
     transition = model.transition(signature)
     pieces = transition is not None and transition.has_pieces
-    Footprint(signature.dim, _USUAL_TERMS * signature.dim, signature.width, pieces=pieces).check(sum(map(len, data.t)))
+    rows = round(sum(map(len, data.t)) / share)
+    Footprint(signature.dim, _USUAL_TERMS * signature.dim, signature.width, pieces=pieces).check(rows)
 
 
-def check_size(task: Task, share: float = 1.0) -> None:
-    """Raise unless the task needs at most this `share` of the memory, with its gaps and its constants counted."""
+def check_size(task: Task) -> None:
+    """The same, with the long gaps and the constants counted."""
     signature, transition = task.signature, task.transition
     nodes = 1 + Mesh.even_pieces(task.samples, transition.divisible).sum()
     parameters = max(len(next(task.excerpt.starts("smoothed"))[0].parameters), _USUAL_TERMS * signature.dim)
-    Footprint(signature.dim, parameters, signature.width, pieces=transition.has_pieces).check(round(nodes / share))
+    Footprint(signature.dim, parameters, signature.width, pieces=transition.has_pieces).check(int(nodes))

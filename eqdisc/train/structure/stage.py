@@ -15,7 +15,7 @@ from eqdisc.fields.library import with_plain_names
 from eqdisc.parallel import cores, in_advance
 from eqdisc.search.score import Candidate
 from eqdisc.train.checkpoint import packed_field
-from eqdisc.train.size import check_size
+from eqdisc.train.size import check_rows
 from eqdisc.train.state import Stage, State, advanced
 from eqdisc.train.structure import written
 from eqdisc.train.structure.challengers import challengers
@@ -56,7 +56,7 @@ def _is_linear(structure: Mapping[str, Any]) -> bool:
 def _rivals(root: Task, structure: dict[str, Any], stages: Sequence[Stage]) -> Iterator[tuple[State, Standing]]:
     """The fits that a structure leads to, for as long as they are of use."""
     with suppress(FitError, InputError, np.linalg.LinAlgError):
-        check_size(root.structured(structure), share=0.6)  # the fit that stands has the rest
+        check_rows(root.given, root.model.restructured(structure), share=0.7)  # the fit that stands has the rest
         for rival in written.fitted(root, structure) if _is_linear(structure) else [_searched(root, structure, stages)]:
             own = rival.structure or {}
             price = own.get("price", 0) + thresholds.SWITCH_COST * ("cuts" in own)
