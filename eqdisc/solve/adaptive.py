@@ -3,6 +3,7 @@
 import math
 import warnings
 from itertools import pairwise
+from threading import RLock
 
 import numpy as np
 from scipy.integrate import LSODA, RK45
@@ -18,6 +19,7 @@ _KINKED = 1e3  # times both, for a field with countless kinks, each of which the
 _FAR, _HUGE = 10.0, 1e100  # times a state's size
 _BLOCK = 5_000  # steps between two looks at the solver's pace
 _MOST_STEPS, _MOST_STEPS_FAR, _PATIENCE = 5_000_000, 50_000, 150_000
+_ONE_AT_A_TIME = RLock()  # neither LSODA nor the filters of warnings are safe between threads
 _POWERS = np.arange(4.0)
 _SHORT, _TRIES = 3, 8  # a stretch of this many intervals is first given this many explicit steps for each
 
@@ -40,7 +42,7 @@ def solve(field: Field, x0: Array, course: Samples, size: Array, *, effort: floa
     changes = (jumps | (np.diff(slope, axis=0) != 0) | np.any(bends, axis=0)[:-1] | np.any(bends, axis=0)[1:]).any(
         axis=1
     )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with _ONE_AT_A_TIME, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "lsoda", module="scipy")  # a failure ends the solution, with its status
         for first, last in pairwise(np.unique([0, *(1 + np.flatnonzero(changes)), len(course.t) - 1]).tolist()):
             solver.interval, brief = first, last - first <= _SHORT
