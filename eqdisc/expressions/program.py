@@ -5,7 +5,7 @@ back into Python, so the operators are written here a second time; `tree.evaluat
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -85,6 +85,15 @@ class Program:
         """A joint program's instructions, their numbers, and its `outputs`."""
         return self._code, self._numbers, self.outputs
 
+    @cached_property
+    def at_one_point(self) -> tuple[Array, Array]:
+        """A joint program's instructions, each with its register: those that no variable affects, and the others."""
+        varies: list[bool] = []
+        for kind, a, b in self._code.tolist():
+            varies.append(kind == VAR or (kind == CONSTANT and b > 0) or (kind >= ADD and (varies[a] or varies[b])))
+        code = np.column_stack([self._code, np.arange(len(varies))]).astype(np.uint64)  # no test for a negative index
+        return code[~np.array(varies, dtype=bool)], code[np.array(varies, dtype=bool)]
+
     def values(self, z: Array, constants: Array) -> Array:
         """Every expression at every point, (n, expressions)."""
         return self.run(z, constants, np.zeros((self.size, 0)), values=True)[0]
@@ -148,9 +157,9 @@ def forward(code: Array, numbers: Array, first: int, last: int, z: Array, consta
 
 @inlined
 def forward_at(code: Array, numbers: Array, z: Array, constants: Array, r: Array) -> None:
-    """Fill the registers `r` of a joint program for one point `z` (width,)."""
-    for i in range(len(code)):
-        kind, a, b = code[i, 0], np.uint64(code[i, 1]), np.uint64(code[i, 2])  # no test for a negative index
+    """Fill the registers `r` for one point `z` (width,), by the instructions of `Program.at_one_point`."""
+    for j in range(len(code)):
+        kind, a, b, i = code[j, 0], code[j, 1], code[j, 2], code[j, 3]
         if kind == MUL:
             r[i] = r[a] * r[b]
         elif kind == VAR:
@@ -162,7 +171,7 @@ def forward_at(code: Array, numbers: Array, z: Array, constants: Array, r: Array
         elif kind == CONSTANT:
             r[i] = constants[a + b * np.uint64(z[-1])]
         else:
-            r[i] = r[a] / r[b] if kind == DIV else _apply(kind, r[a], r[b])
+            r[i] = r[a] / r[b] if kind == DIV else _apply(int(kind), r[a], r[b])
 
 
 @kernel

@@ -21,6 +21,7 @@ _EIGHTH = np.vstack([DOP853.A, DOP853.B]), np.r_[DOP853.C, 1], np.array([DOP853.
 _GAIN = 50  # evaluations of a formula here, in the time of the one from Python that efforts count
 _HUGE = 1e100  # times a state's size
 _CALLS, _CALLS_BY_INTERVAL = 1_200_000, 180  # beyond their sum, a problem counts as too stiff for this method
+_FAIR_TRIAL = 10_000  # steps, whose pace may show that the end is out of reach
 _STEPS_IN_A_LAG = 16  # the past is a cubic in each step, which is less accurate than the step itself
 _DONE, _DIVERGED, _UNFINISHED, _FULL = range(4)
 
@@ -50,19 +51,27 @@ def solve(
     ]
     size = np.where((size := np.maximum(size, np.abs(x0))) > 0, size, 1.0)
     exprs = tuple(part.expr for part in wide.parts)
-    (code, numbers, outputs), (terms, equations) = wide.joint_program(exprs).arrays, np.nonzero(wide.matrix)
+    program, doses = wide.joint_program(exprs), wide.joint_program(tuple(added.values()))
+    (fixed, code), (_, numbers, outputs), (terms, equations) = (
+        program.at_one_point,
+        program.arrays,
+        wide.matrix.nonzero(),
+    )
     summands = np.column_stack([outputs[terms], equations]).astype(np.uint64)
     # The higher order pays where steps may be long. Kinks, a remembered past and kicks of noise keep them short.
     short = kicks is not None or (signals.source < dim).any() or wide.once("kinks", lambda: _has_kinks(exprs))
     tableau = _FIFTH if short else _EIGHTH
     stages = len(tableau[1]) - 1
+    abrupt = signals.count or added or kicks is not None or len(known) > 1 or "hold" in course.inputs.rules
     model = (
         code, numbers, summands, wide.table, wide.matrix[terms, equations], elapsed,
         np.ascontiguousarray(course.inputs.polynomials(np.arange(len(h)), h).transpose(1, 2, 0)), signals.source,
         timing, signs, np.r_[course.t[0], course.run[0]],
     )  # fmt: skip
     dosing = (
-        *wide.joint_program(tuple(added.values())).arrays,
+        np.vstack(doses.at_one_point),
+        *doses.arrays[1:],
+        np.empty(len(doses.arrays[0])),
         np.array([*added], dtype=np.int64),
         fires,
         np.ascontiguousarray(course.u),
@@ -73,21 +82,23 @@ def solve(
         2 * len(h) + 500,
         _FULL,
     )
-    work = np.zeros(wide.signature.width), np.empty(max(len(model[0]), len(dosing[0])))
+    work = np.zeros(wide.signature.width), np.empty(len(numbers))
+    forward_at(fixed, numbers, work[0], wide.table, work[1])
     while status == _FULL:
         x, history = np.full((len(course), dim), np.nan), np.empty((room := min(4 * room, most + 1), 2 + 4 * dim))
         x[: len(known)] = known
         status, steps, tries = _solve(
-            model, dosing, tableau, np.r_[np.sort(np.concatenate(cuts)), np.inf],
+            model, dosing, tableau, not abrupt and bool(h.all()), np.r_[np.sort(np.concatenate(cuts)), np.inf],
             np.zeros((0, 2, dim)) if kicks is None else kicks,
             float(field.signature.interval), tolerance, floor, _HUGE * size, most, x, history,
             work, x0.astype(float), np.empty(dim), np.zeros((stages + 1, dim)),
         )  # fmt: skip
     reached, history = np.flatnonzero(~np.isnan(x[:, 0])), history[:steps]
     between = np.interp(history[:, 0], elapsed, np.arange(len(course))).clip(max=reached[-1])
-    position, rows = np.unique(np.r_[reached, between], return_index=True)
+    inner = np.flatnonzero(between != np.floor(between))
+    position, rows = np.unique(np.r_[reached, between[inner]], return_index=True)
     last = course.t[0] + max(history[-1, 0] if steps else 0.0, elapsed[reached[-1]])
-    nodes = np.vstack([x[reached], history[:, 2 : 2 + dim]])[rows]
+    nodes = np.vstack([x[reached], history[inner, 2 : 2 + dim]])[rows]
     return Solution(x, position, nodes, float(last) if status == _DIVERGED else None, stages * tries // _GAIN)
 
 
@@ -145,13 +156,14 @@ def _input(polynomials: Array, elapsed: Array, i: int, k: int, now: float) -> fl
 
 @inner_kernel
 def _solve(
-    model: Any, dosing: Any, tableau: Any, cuts: Array, kicks: Array, interval: float, tolerance: float, floor: Array,
-    limit: Array, most: int, x: Array, history: Array, work: Any, state: Array, trial: Array, k: Array,
+    model: Any, dosing: Any, tableau: Any, continuous: bool, cuts: Array, kicks: Array, interval: float,
+    tolerance: float, floor: Array, limit: Array, most: int, x: Array, history: Array, work: Any,
+    state: Array, trial: Array, k: Array,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Fill `x` from its first row. Returns the status, the steps taken, and the steps tried."""
     constants, elapsed, source, timing, dim = model[3], model[5], model[7], model[8], x.shape[1]
-    code, numbers, added, targets, fires, u = dosing
-    (z, registers), (a, c, errors, order), last = work, tableau, len(k) - 1
+    code, numbers, added, registers, targets, fires, u = dosing
+    z, (a, c, errors, order), last = work[0], tableau, len(k) - 1
     longest, steps, tries, cut, h = np.inf, 0, 0, 0, elapsed[-1]
     for j in range(len(source)):
         if source[j] < dim and timing[j] > 0:
@@ -170,10 +182,13 @@ def _solve(
                 cut += 1
             end = min(cuts[cut], elapsed[i + 1])
             middle = (now + end) / 2
-            _rates(model, i, middle, now, state, history, steps, work, k[0])
+            if not (continuous and steps):  # or else the last stage of the step before has these rates
+                _rates(model, i, middle, now, state, history, steps, work, k[0])
             while now < end:
-                if tries >= most or steps + 1 >= len(history):
-                    return _UNFINISHED if tries >= most or len(history) > most else _FULL, steps, tries
+                if tries >= most or (tries > _FAIR_TRIAL and tries * elapsed[-1] > 3 * most * now):
+                    return _UNFINISHED, steps, tries
+                if steps + 1 >= len(history):
+                    return _UNFINISHED if len(history) > most else _FULL, steps, tries
                 tries, taken = tries + 1, (end - now) / np.ceil((end - now) / min(h, longest))
                 for s in range(1, last + 1):
                     for r in range(dim):
@@ -184,14 +199,15 @@ def _solve(
                     _rates(model, i, middle, now + taken * c[s], trial, history, steps, work, k[s])
                 error = 1e-30
                 for r in range(dim):
-                    fine, coarse, allowed = 0.0, 0.0, floor[r] + tolerance * abs(trial[r])
+                    fine, coarse, allowed = 0.0, 0.0, floor[r] + tolerance * max(abs(state[r]), abs(trial[r]))
                     for m in range(last + 1):
                         fine += errors[0, m] * k[m, r]
                         coarse += errors[1, m] * k[m, r]
                     share = 0.0 if fine == 0 else abs(taken * fine) / allowed / np.sqrt(1 + (0.1 * coarse / fine) ** 2)
                     error = max(error, share if share < 1e30 and abs(trial[r]) < limit[r] else 1e30)
                 factor = min(max(0.9 * error ** (-1 / order), 0.1), 10)
-                h = max(taken * factor, h * (error <= 1 and taken < h / 2))
+                # A step that was cut to end at a sample, and passed, is no reason for shorter ones.
+                h = max(taken * factor, h * (error <= 1 and taken < h / 2), taken * (error <= 0.8))
                 if error > 1:
                     if now + h == now or h < 1e-15 * elapsed[-1] * (now > 0) + 1e-200:
                         return _DIVERGED, steps, tries

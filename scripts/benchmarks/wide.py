@@ -1,6 +1,6 @@
 """The default fit on one long or wide record: the terms found, the seconds and the process's peak memory.
 
-With --peer, PySINDy follows. It is given the right kind of library, and the smoothing and the threshold that get the
+With --peer, PySINDy follows. It is given the right kind of library, and the smoothing and the optimiser that get the
 most terms right in the first few equations, which takes knowing the truth.
 """
 
@@ -57,7 +57,7 @@ def peer(system, t, x, truth):
 
     runs, names = x.reshape(-1, *x.shape[-2:]), [f"x{k}" for k in range(x.shape[-1])]
 
-    def fitted(window, threshold, equations):
+    def fitted(window, optimiser, equations):
         method = pysindy.SmoothedFiniteDifference(order=4, smoother_kws={"window_length": window, "polyorder": 3})
         slopes, smooth = map(np.vstack, zip(*((method(run, t), method.smoothed_x_) for run in runs), strict=True))
         if system == "kuramoto":
@@ -69,12 +69,15 @@ def peer(system, t, x, truth):
             values = np.asarray(library.transform(smooth))
             terms = ["*".join(sorted(term.split())) for term in library.get_feature_names(names)]
         with warnings.catch_warnings(action="ignore"):
-            weights = pysindy.STLSQ(threshold).fit(values, slopes[:, :equations]).coef_
+            weights = optimiser.fit(values, slopes[:, :equations]).coef_
         return {(k, terms[j]) for k, j in np.argwhere(weights).tolist()}
 
+    optimisers = [pysindy.STLSQ(threshold) for threshold in (0.05, 0.1, 0.2)]
+    optimisers += [pysindy.FROLS(max_iter=terms, alpha=0) for terms in (4, 6)]
     began, few = time.perf_counter(), {term for term in truth if term[0] < 4}
-    best = min(product((5, 11, 21), (0.02, 0.05, 0.1, 0.2, 0.4)), key=lambda setting: len(fitted(*setting, 4) ^ few))
+    best = min(product((7, 21), optimisers), key=lambda setting: len(fitted(*setting, 4) ^ few))
     tuned, found = time.perf_counter(), fitted(*best, len(names))
+    print("PySINDy's best window and optimiser:", *best)
     return found, time.perf_counter() - tuned, tuned - began
 
 
