@@ -70,12 +70,8 @@ def launch(
     single: list[tuple[Settings, Path]] = []
 
     def job(composed: Any) -> None:
-        about = HydraConfig.get()
-        if about.mode == RunMode.MULTIRUN and in_sweep:
-            with chdir(about.runtime.cwd):  # paths are relative to where the command was typed
-                in_sweep(_settings(composed), Path(about.runtime.output_dir), list(about.overrides.task))
-        else:  # carried out below, where Hydra adds nothing to an error and Lightning sees the true sys.argv
-            single.append((composed, Path(about.run.dir)))
+        # A sweep pickles this function with the global names that it uses, and a lazy import cannot be pickled.
+        _take_job(composed, in_sweep, single)
 
     given = {**given, "out": arguments.out} if arguments.out else given
     ConfigStore.instance().store("given", OmegaConf.create(_literal(given)), group="flags", package="_global_")
@@ -92,6 +88,17 @@ def launch(
         for _, folder in single * (not arguments.out):
             with suppress(OSError):  # Hydra made it, and it is empty only if nothing was run
                 folder.rmdir()
+
+
+def _take_job(
+    composed: Any, in_sweep: Callable[[Settings, Path, list[str]], None] | None, single: list[tuple[Settings, Path]]
+) -> None:
+    about = HydraConfig.get()
+    if about.mode == RunMode.MULTIRUN and in_sweep:
+        with chdir(about.runtime.cwd):  # paths are relative to where the command was typed
+            in_sweep(_settings(composed), Path(about.runtime.output_dir), list(about.overrides.task))
+    else:  # carried out by the caller, where Hydra adds nothing to an error and Lightning sees the true sys.argv
+        single.append((composed, Path(about.run.dir)))
 
 
 def _settings(composed: Any) -> Settings:

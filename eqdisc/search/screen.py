@@ -65,7 +65,7 @@ class Screen:
             a[:, ~np.isfinite(np.einsum("ij,ij->j", a, a))] = 0.0
             np.multiply(a, self._prior[part] / self._deviation, out=whole[:, part])
 
-        mapped(fill, blocks(count, fit.x.size // 2, least=2), threads=not fit.is_large)
+        mapped(fill, blocks(count, fit.x.size // 2, least=2))
         whole[:, count:-1] = fit.a[:, size:] / self._deviation
         whole[:, -1] = (fit.b + fit.a[:, :size] @ current.field.weights) / self._deviation
         if len(whole) > _TALL * whole.shape[1]:

@@ -1,5 +1,7 @@
 """Sweeps, on each launcher that runs on one machine."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -25,6 +27,14 @@ def test_a_sweep_ends_with_one_table_and_one_plot(command):
     assert list(table["E_total"]) == pytest.approx([eqdisc.load(f"sweep/{job}").budget.E_total for job in table["job"]])
     assert 10 * table["field_error"][:2].max() < table["field_error"][2:].min() < 0.1
     assert imread("sweep/sweep.png").std() > 0
+
+
+def test_a_parallel_sweep_runs_from_a_fresh_process(tmp_path):
+    line = f"{SMALL} model=linear seed=0,1 hydra.launcher.n_jobs=2"
+
+    subprocess.run([sys.executable, "-m", "eqdisc", *line.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    assert pd.read_csv(tmp_path / "sweep/sweep.csv")["seed"].tolist() == [0, 1]
 
 
 def test_a_job_takes_one_core(command, monkeypatch):
