@@ -56,7 +56,6 @@ class LineSearch:
 
     Attributes:
         promised: The residual sum of squares after a whole step, to first order.
-        gain: What that would take from the deviance.
     """
 
     def __init__(self, fit: Fit, options: Options, previous: LineSearch | None = None):
@@ -68,9 +67,7 @@ class LineSearch:
             self.step = _allowed(fit, self.step, options.constrain)
         self.promised, self.deviance = float(np.sum((fit.b - fit.a @ self.step) ** 2)), fit.deviance()
         change = abs(previous.deviance - self.deviance) if previous else np.inf
-        self.gain: float = self.deviance - fit.deviance(self.promised)
-        # At a kink, such as a lag of whole samples, steps go to and fro, and only every other one promises little.
-        flat = change < 10 * options.tolerance and min(self.gain, previous.gain if previous else 0) < options.tolerance
+        flat = change < 10 * options.tolerance and self.deviance - fit.deviance(self.promised) < options.tolerance
         self.is_final = flat or bool(options.abandon and options.abandon(fit, self.promised))
         # Steps are judged with the nodes eliminated, which flatters nodes that are still far off: allow some rise.
         self.allowance: float = (previous.allowance if previous else 0.8 * problem.rows / problem.redundancy) / 2

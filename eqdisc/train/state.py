@@ -90,21 +90,16 @@ class Recipe(ABC):
 
 
 def advanced(task: Task, stages: Sequence[Stage], state: State) -> State:
-    """The state after one step. A stage that leaves the state as it is takes no step of its own."""
-    while True:
-        before = replace(state, again=False)
-        after = _run(task, stages[state.stage], before)
-        state = replace(after, stage=state.stage + (not after.again), repeats=(state.repeats + 1) * after.again)
-        if after is not before or state.stage == len(stages):
-            return state
-
-
-def _run(task: Task, stage: Stage, state: State) -> State:
-    """One step of a stage, under the structure and the rules for the inputs that were chosen so far."""
+    """The state after one step, under the rules for the inputs that were chosen so far."""
     # Trial fields overflow as a matter of course, and each is checked.
     with np.errstate(all="ignore"):
-        after = stage.run(task.of(state), state)
-    return after if after.structure or not state.structure else replace(after, structure=state.structure)
+        after = stages[state.stage].run(task.of(state), replace(state, again=False))
+    return replace(
+        after,
+        structure=after.structure or state.structure,
+        stage=state.stage + (not after.again),
+        repeats=(state.repeats + 1) * after.again,
+    )
 
 
 def closed(task: Task, stages: Sequence[Stage], state: State) -> State:
@@ -112,7 +107,7 @@ def closed(task: Task, stages: Sequence[Stage], state: State) -> State:
     while not state.has_begun:
         state = advanced(task, stages, state)
     for place in range(state.stage, len(stages)):
-        state = _run(task, stages[place], replace(state, stage=place, again=False)) if stages[place].closing else state
+        state = advanced(task, stages, replace(state, stage=place)) if stages[place].closing else state
     return state
 
 
